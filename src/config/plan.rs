@@ -1,0 +1,109 @@
+//! The checked configuration.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::decode::Encoding;
+use crate::rollup::Rollup;
+use crate::value::Field;
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub kafka: KafkaSettings,
+    pub database: DatabaseSettings,
+    pub registry: Option<RegistrySettings>,
+    pub flush: FlushSettings,
+    pub rejects: RejectSettings,
+    pub http: HttpSettings,
+    pub streams: Vec<Arc<Stream>>,
+}
+
+impl Plan {
+    pub fn rollups(&self) -> impl Iterator<Item = &Arc<Rollup>> {
+        self.streams.iter().flat_map(|stream| &stream.rollups)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Stream {
+    pub name: String,
+    pub topic: String,
+    pub encoding: Encoding,
+    pub fields: Arc<[Field]>,
+    pub rollups: Vec<Arc<Rollup>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct KafkaSettings {
+    pub brokers: String,
+    pub group: String,
+    pub workers: usize,
+    /// For librdkafka. Any of them may be a credential.
+    pub properties: Vec<(String, Secret)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct DatabaseSettings {
+    pub url: Secret,
+    /// The PostgreSQL schema of all tables; by default the connection's own.
+    pub schema: Option<String>,
+    pub manage_tables: bool,
+    /// How long one statement may take before its connection is given up.
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct RegistrySettings {
+    /// It may hold a password.
+    pub url: Secret,
+    pub user: Option<String>,
+    pub password: Option<Secret>,
+    pub token: Option<Secret>,
+    pub ca_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct FlushSettings {
+    pub interval: Duration,
+    pub max_memory_bytes: usize,
+    pub max_keys: Option<usize>,
+    pub max_repeat_memory_bytes: usize,
+    /// How long the final flush may take, at shutdown or revocation.
+    pub deadline: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct RejectSettings {
+    /// How long a rejected event's bytes are kept.
+    pub keep: Duration,
+    pub max_in_a_row: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct HttpSettings {
+    /// `None`: the file names no address.
+    pub listen: Option<SocketAddr>,
+    pub token: Option<Secret>,
+}
+
+/// Text that must never reach a log, an error or a metric.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str("<secret>")
+    }
+}

@@ -1,0 +1,111 @@
+//! The fields of one decoded event.
+
+use bumpalo::Bump;
+
+use super::{FieldSet, Value};
+
+/// One event's fields, by their position in the stream. It is reused, so that an event allocates
+/// nothing.
+pub struct Row {
+    slots: Vec<Slot>,
+    text: Vec<u8>,
+    present: FieldSet,
+    faulty: FieldSet,
+    faults: Vec<String>,
+    scratch: Bump,
+}
+
+#[derive(Clone, Copy)]
+enum Slot {
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Decimal(i128),
+    Time(i64),
+    Text { start: usize, end: usize },
+    Null,
+}
+
+impl Row {
+    pub fn new(fields: usize) -> Self {
+        Self {
+            slots: vec![Slot::Null; fields],
+            text: Vec::new(),
+            present: 0,
+            faulty: 0,
+            faults: vec![String::new(); fields],
+            scratch: Bump::new(),
+        }
+    }
+
+    /// Makes every field null.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.slots.fill(Slot::Null);
+        self.text.clear();
+        self.present = 0;
+        self.faulty = 0;
+        self.scratch.reset();
+    }
+
+    #[inline]
+    pub fn set(&mut self, field: usize, value: Value<'_>) {
+        self.slots[field] = match value {
+            Value::Null => return,
+            Value::Bool(flag) => Slot::Bool(flag),
+            Value::Int(number) => Slot::Int(number),
+            Value::Float(number) => Slot::Float(number),
+            Value::Decimal(units) => Slot::Decimal(units),
+            Value::Time(micros) => Slot::Time(micros),
+            Value::Text(text) => {
+                let start = self.text.len();
+                self.text.extend_from_slice(text);
+                Slot::Text { start, end: self.text.len() }
+            }
+        };
+        self.present |= 1 << field;
+    }
+
+    /// Notes that the field is there but can't be read as its type. Only the rollups that use it
+    /// reject the event.
+    #[cold]
+    pub fn set_fault(&mut self, field: usize, cause: String) {
+        self.faulty |= 1 << field;
+        self.faults[field] = cause;
+    }
+
+    #[inline]
+    pub fn get(&self, field: usize) -> Value<'_> {
+        match self.slots[field] {
+            Slot::Null => Value::Null,
+            Slot::Bool(flag) => Value::Bool(flag),
+            Slot::Int(number) => Value::Int(number),
+            Slot::Float(number) => Value::Float(number),
+            Slot::Decimal(units) => Value::Decimal(units),
+            Slot::Time(micros) => Value::Time(micros),
+            Slot::Text { start, end } => Value::Text(&self.text[start..end]),
+        }
+    }
+
+    /// The fields that are not null.
+    #[inline]
+    pub fn present(&self) -> FieldSet {
+        self.present
+    }
+
+    #[inline]
+    pub fn faulty(&self) -> FieldSet {
+        self.faulty
+    }
+
+    /// Why a field of [`Row::faulty`] could not be read. It does not name the field.
+    pub fn fault(&self, field: usize) -> &str {
+        &self.faults[field]
+    }
+
+    /// Room for text that expressions compute; it is freed with the event.
+    #[inline]
+    pub fn scratch(&self) -> &Bump {
+        &self.scratch
+    }
+}
