@@ -1,6 +1,12 @@
 //! From a record's bytes to the fields wanted.
 
+pub mod avro;
+mod encoding;
+pub mod protobuf;
+
 use std::sync::Arc;
+
+pub use encoding::Encoding;
 
 use crate::value::{Field, Row};
 
@@ -95,12 +101,6 @@ impl RegistrySchemas {
     pub fn has_answer(&self, _id: SchemaId) -> bool {
         todo!()
     }
-}
-
-/// A stream's format and local writer schemas, parsed.
-#[derive(Clone, Debug)]
-pub struct Encoding {
-    pub format: Format,
 }
 
 /// Decodes one stream's records on one thread.

@@ -10,6 +10,16 @@ pub type FieldSet = u128;
 /// The most fields that one stream can declare.
 pub const MAX_FIELDS: usize = FieldSet::BITS as usize;
 
+/// The positions of the fields in a set.
+#[inline]
+pub fn members(mut set: FieldSet) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let first = (set != 0).then(|| set.trailing_zeros() as usize)?;
+        set &= set - 1;
+        Some(first)
+    })
+}
+
 #[derive(Clone, Debug)]
 pub struct Field {
     pub name: String,
@@ -54,6 +64,20 @@ pub enum Source {
     Header(String),
     /// The name of the record's type.
     Schema,
+}
+
+impl Field {
+    /// A required field that is found under its own name, with dots between the steps of a path.
+    pub fn new(name: &str, field_type: FieldType) -> Self {
+        Self {
+            name: name.into(),
+            field_type,
+            optional: false,
+            default: None,
+            source: Source::Path(name.split('.').map(String::from).collect()),
+            time_zone: None,
+        }
+    }
 }
 
 impl FieldType {

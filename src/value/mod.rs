@@ -1,9 +1,17 @@
 //! Field types and values.
 
+mod convert;
+mod display;
 mod field;
+mod number;
+mod raw;
 mod row;
+mod time;
 
-pub use field::{Field, FieldSet, FieldType, MAX_FIELDS, Source, TimeUnit};
+pub use display::excerpt;
+pub use field::{Field, FieldSet, FieldType, MAX_FIELDS, Source, TimeUnit, members};
+pub use number::power_of_ten;
+pub use raw::Raw;
 pub use row::Row;
 
 /// The type of a value once it has been decoded or computed.

@@ -2,7 +2,7 @@
 
 use bumpalo::Bump;
 
-use super::{FieldSet, Value};
+use super::{Field, FieldSet, Raw, Value, members};
 
 /// One event's fields, by their position in the stream. It is reused, so that an event allocates
 /// nothing.
@@ -12,6 +12,7 @@ pub struct Row {
     present: FieldSet,
     faulty: FieldSet,
     faults: Vec<String>,
+    spare: String,
     scratch: Bump,
 }
 
@@ -34,6 +35,7 @@ impl Row {
             present: 0,
             faulty: 0,
             faults: vec![String::new(); fields],
+            spare: String::new(),
             scratch: Bump::new(),
         }
     }
@@ -48,7 +50,34 @@ impl Row {
         self.scratch.reset();
     }
 
-    #[inline]
+    /// Converts what a producer sent to the type of `field`, which is at position `index`, and
+    /// keeps the value or the fault.
+    #[inline(always)]
+    pub fn put(&mut self, index: usize, field: &Field, raw: Raw<'_>) {
+        match field.convert_quickly(raw) {
+            Some(value) => self.set(index, value),
+            None => self.put_slowly(index, field, raw),
+        }
+    }
+
+    #[inline(never)]
+    fn put_slowly(&mut self, index: usize, field: &Field, raw: Raw<'_>) {
+        let mut spare = std::mem::take(&mut self.spare);
+        match field.convert(raw, &mut spare) {
+            Ok(value) => self.set(index, value),
+            Err(cause) => self.set_fault(index, cause),
+        }
+        self.spare = spare;
+    }
+
+    /// Makes these fields null again.
+    pub fn unset(&mut self, fields: FieldSet) {
+        members(fields & self.present).for_each(|field| self.slots[field] = Slot::Null);
+        self.present &= !fields;
+        self.faulty &= !fields;
+    }
+
+    #[inline(always)]
     pub fn set(&mut self, field: usize, value: Value<'_>) {
         self.slots[field] = match value {
             Value::Null => return,

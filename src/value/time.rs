@@ -1,0 +1,90 @@
+//! Times as producers write them. The errors here complete a sentence that begins with the value.
+
+use std::ops::RangeInclusive;
+
+use jiff::Timestamp;
+use jiff::civil::{DateTime, Time};
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::{Offset, TimeZone};
+
+use super::{FieldType, TimeUnit};
+
+/// From the year 1 to the last instant whose date is in 9999 in every zone, in microseconds.
+pub(super) const TIME_RANGE: RangeInclusive<i64> =
+    -62_135_596_800_000_000..=253_402_207_200_000_000;
+
+pub(super) const OUT_OF_RANGE: &str = "is outside the years 1 to 9999";
+
+impl TimeUnit {
+    /// The power of ten that turns a count of this unit into microseconds.
+    #[inline]
+    pub fn micros_exponent(self) -> i64 {
+        match self {
+            Self::Seconds => 6,
+            Self::Millis => 3,
+            Self::Micros => 0,
+            Self::Nanos => -3,
+        }
+    }
+
+    /// A count since 1970 in microseconds, if it is within the years 1 to 9999.
+    #[inline]
+    pub fn to_micros(self, count: i64) -> Option<i64> {
+        let micros = match self {
+            Self::Seconds => count.checked_mul(1_000_000)?,
+            Self::Millis => count.checked_mul(1_000)?,
+            Self::Micros => count,
+            Self::Nanos => count.div_euclid(1_000),
+        };
+        TIME_RANGE.contains(&micros).then_some(micros)
+    }
+
+    /// The unit in which a count since 1970 falls between the years 1990 and 2100.
+    pub fn likely(count: i64) -> Option<Self> {
+        const LIKELY: RangeInclusive<i64> = 631_152_000_000_000..=4_102_444_800_000_000;
+        [Self::Seconds, Self::Millis, Self::Micros, Self::Nanos]
+            .into_iter()
+            .find(|unit| unit.to_micros(count).is_some_and(|micros| LIKELY.contains(&micros)))
+    }
+
+    /// Advice for a count that made no sense as it was read, if another unit would fit.
+    pub fn hint(count: i64) -> Option<String> {
+        let unit = Self::likely(count)?;
+        let name = match unit {
+            Self::Seconds => "seconds",
+            Self::Millis => "milliseconds",
+            Self::Micros => "microseconds",
+            Self::Nanos => "nanoseconds",
+        };
+        Some(format!("it looks like {name}, which is {}", FieldType::Timestamp(Some(unit))))
+    }
+}
+
+/// Reads RFC 3339 and its ISO 8601 relatives, as microseconds.
+pub(super) fn parse(text: &[u8], zone: Option<&TimeZone>) -> Result<i64, &'static str> {
+    let pieces = Pieces::parse(text).map_err(|_| "is not a time such as 2026-01-31T09:30:00Z")?;
+    let clock = pieces.date().to_datetime(pieces.time().unwrap_or(Time::midnight()));
+    match pieces.to_numeric_offset() {
+        Some(offset) => in_range(offset.to_timestamp(clock)),
+        None => in_zone(clock, zone),
+    }
+}
+
+/// The instant at which a zone's clocks show what UTC's show at `micros`.
+pub(super) fn from_local(micros: i64, zone: Option<&TimeZone>) -> Result<i64, &'static str> {
+    let as_utc = Timestamp::from_microsecond(micros).map_err(|_| OUT_OF_RANGE)?;
+    in_zone(Offset::UTC.to_datetime(as_utc), zone)
+}
+
+fn in_zone(clock: DateTime, zone: Option<&TimeZone>) -> Result<i64, &'static str> {
+    let zone = zone.ok_or("has no UTC offset; set `time_zone` on the field to say where it is")?;
+    in_range(zone.to_timestamp(clock))
+}
+
+fn in_range(instant: Result<Timestamp, jiff::Error>) -> Result<i64, &'static str> {
+    let instant = instant.map_err(|_| OUT_OF_RANGE)?;
+    // Rounding down keeps 23:59:59.9999999 in its day, before 1970 too.
+    let micros = instant.as_second() * 1_000_000;
+    let micros = micros + i64::from(instant.subsec_nanosecond().div_euclid(1_000));
+    TIME_RANGE.contains(&micros).then_some(micros).ok_or(OUT_OF_RANGE)
+}
