@@ -1,17 +1,35 @@
 //! From a record's bytes to the fields wanted.
+//!
+//! Whether a record decodes never depends on which fields are wanted: a value that is only wrong
+//! once it is read is a fault of its field. So no rollup rejects an event for another's sake.
 
 pub mod avro;
+mod cursor;
 mod encoding;
+mod framing;
+mod json;
+mod plans;
 pub mod protobuf;
+mod record;
+mod schemas;
+mod wanted;
 
 use std::sync::Arc;
 
 pub use encoding::Encoding;
+pub use framing::{SINGLE_OBJECT_MARK, SchemaId};
+pub use record::{OwnedRecord, Record};
+pub use schemas::{RegistrySchemas, WriterSchema};
 
-use crate::value::{Field, Row};
+use crate::value::{Field, FieldSet, Raw, Row, Source, TimeUnit, members};
+use record::last_header;
+use wanted::Wanted;
 
 /// The largest event that is decoded.
 pub const MAX_EVENT_BYTES: usize = 16 << 20;
+
+/// How deep records, objects, arrays and maps may lie in each other.
+pub const MAX_DEPTH: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -20,67 +38,14 @@ pub enum Format {
     Protobuf,
 }
 
-/// A Kafka record, borrowed. Its timestamp and headers cost a call, so they are read on demand.
-pub trait Record {
-    fn offset(&self) -> i64;
-    /// `None` in a tombstone.
-    fn payload(&self) -> Option<&[u8]>;
-    fn key(&self) -> Option<&[u8]>;
-    fn timestamp_ms(&self) -> Option<i64>;
-    /// The header at this position, as its name and value.
-    fn header(&self, index: usize) -> Option<(&[u8], Option<&[u8]>)>;
-}
-
-/// A record that holds its bytes: a stored reject, or a line of a file.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct OwnedRecord {
-    pub offset: i64,
-    pub payload: Option<Vec<u8>>,
-    pub key: Option<Vec<u8>>,
-    pub timestamp_ms: Option<i64>,
-    pub headers: Vec<(Vec<u8>, Option<Vec<u8>>)>,
-}
-
-impl OwnedRecord {
-    pub fn copy_of(record: &impl Record) -> Self {
-        let headers = (0..).map_while(|index| record.header(index));
-        Self {
-            offset: record.offset(),
-            payload: record.payload().map(Vec::from),
-            key: record.key().map(Vec::from),
-            timestamp_ms: record.timestamp_ms(),
-            headers: headers.map(|(name, value)| (name.into(), value.map(Vec::from))).collect(),
-        }
+impl std::fmt::Display for Format {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(match self {
+            Self::Avro => "avro",
+            Self::Json => "json",
+            Self::Protobuf => "protobuf",
+        })
     }
-}
-
-impl Record for OwnedRecord {
-    fn offset(&self) -> i64 {
-        self.offset
-    }
-
-    fn payload(&self) -> Option<&[u8]> {
-        self.payload.as_deref()
-    }
-
-    fn key(&self) -> Option<&[u8]> {
-        self.key.as_deref()
-    }
-
-    fn timestamp_ms(&self) -> Option<i64> {
-        self.timestamp_ms
-    }
-
-    fn header(&self, index: usize) -> Option<(&[u8], Option<&[u8]>)> {
-        self.headers.get(index).map(|(name, value)| (&name[..], value.as_deref()))
-    }
-}
-
-/// How a record names its schema in the registry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum SchemaId {
-    Id(u32),
-    Guid(uuid::Uuid),
 }
 
 /// Why a record gave no row.
@@ -92,33 +57,77 @@ pub enum Undecoded {
     NeedsSchema(SchemaId),
 }
 
-/// The registry's answers so far, shared by all threads.
-#[derive(Default)]
-pub struct RegistrySchemas {}
-
-impl RegistrySchemas {
-    /// Whether a record with this id can now be decoded or rejected.
-    pub fn has_answer(&self, _id: SchemaId) -> bool {
-        todo!()
-    }
+/// Decodes one stream's records on one thread.
+pub struct Decoder {
+    reader: Reader,
+    wanted: Wanted,
+    /// The fields that come from the key, the timestamp or a header.
+    outside_payload: FieldSet,
+    with_default: FieldSet,
 }
 
-/// Decodes one stream's records on one thread.
-pub struct Decoder {}
+enum Reader {
+    Avro(avro::Reader),
+    Json(json::Reader),
+    Protobuf(protobuf::Reader),
+}
 
 impl Decoder {
     /// `registry` is `None` when no registry is configured.
     pub fn new(
-        _encoding: &Encoding,
-        _fields: Arc<[Field]>,
-        _registry: Option<Arc<RegistrySchemas>>,
+        encoding: &Encoding,
+        fields: Arc<[Field]>,
+        registry: Option<Arc<RegistrySchemas>>,
     ) -> Self {
-        todo!()
+        let wanted = Wanted::new(fields);
+        Self {
+            reader: match encoding.format {
+                Format::Avro => Reader::Avro(avro::Reader::new(&encoding.avro, &wanted, registry)),
+                Format::Json => Reader::Json(json::Reader::default()),
+                Format::Protobuf => Reader::Protobuf(protobuf::Reader::new(
+                    encoding.protobuf.as_ref(),
+                    &wanted,
+                    registry,
+                )),
+            },
+            outside_payload: wanted
+                .select(|field| !matches!(field.source, Source::Path(_) | Source::Schema)),
+            with_default: wanted.select(|field| field.default.is_some()),
+            wanted,
+        }
     }
 
     /// Clears `row` and fills it from a record that is no tombstone. Defaults are applied; a field
     /// that is null or absent stays null, and one of the wrong type is a fault of the row.
-    pub fn decode(&mut self, _record: &impl Record, _row: &mut Row) -> Result<(), Undecoded> {
-        todo!()
+    pub fn decode(&mut self, record: &impl Record, row: &mut Row) -> Result<(), Undecoded> {
+        row.clear();
+        let payload = record.payload().unwrap_or_default();
+        if payload.len() > MAX_EVENT_BYTES {
+            return Err(Undecoded::Bad("the event is larger than the limit of 16 MiB".into()));
+        }
+        let id_header = || last_header(record, framing::ID_HEADER);
+        match &mut self.reader {
+            Reader::Avro(reader) => reader.read(payload, id_header(), &self.wanted, row),
+            Reader::Json(reader) => reader.read(payload, &self.wanted, row),
+            Reader::Protobuf(reader) => reader.read(payload, id_header(), &self.wanted, row),
+        }?;
+        for index in members(self.outside_payload) {
+            let field = &self.wanted.fields[index];
+            let raw = match &field.source {
+                Source::Key => record.key().map(Raw::Text),
+                Source::Timestamp => {
+                    record.timestamp_ms().map(|ms| Raw::Time(ms, TimeUnit::Millis))
+                }
+                Source::Header(name) => last_header(record, name).map(Raw::Text),
+                Source::Path(_) | Source::Schema => None,
+            };
+            row.put(index, field, raw.unwrap_or(Raw::Null));
+        }
+        for index in members(self.with_default & !(row.present() | row.faulty())) {
+            if let Some(default) = &self.wanted.fields[index].default {
+                row.set(index, default.get());
+            }
+        }
+        Ok(())
     }
 }

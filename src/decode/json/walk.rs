@@ -1,0 +1,185 @@
+//! The full parser: checks all of an event and takes the wanted values from it.
+
+use jiter::{Jiter, JiterError, Peek};
+
+use crate::decode::MAX_DEPTH;
+use crate::decode::cursor::Malformed;
+use crate::decode::wanted::{PlaceId, ROOT, Wanted};
+use crate::value::{FieldSet, Raw, Row, excerpt};
+
+/// No more slots are noted than this, which is more than a shape can have.
+pub const MAX_SLOTS: usize = 2048;
+
+/// Where an event has a value other than an object.
+pub struct Slot {
+    pub start: usize,
+    pub end: usize,
+    pub place: Option<PlaceId>,
+    pub depth: u8,
+}
+
+pub struct Walk<'a> {
+    parser: Jiter<'a>,
+    json: &'a [u8],
+    wanted: &'a Wanted,
+    row: &'a mut Row,
+    tape: &'a mut Vec<u8>,
+    /// Whether the row follows from the slots alone: no wanted key came twice or held an object.
+    is_regular: bool,
+}
+
+enum Invalid {
+    Syntax(JiterError),
+    TooDeep,
+}
+
+impl From<JiterError> for Invalid {
+    fn from(error: JiterError) -> Self {
+        Self::Syntax(error)
+    }
+}
+
+impl<'a> Walk<'a> {
+    #[inline]
+    pub fn new(
+        json: &'a [u8],
+        wanted: &'a Wanted,
+        row: &'a mut Row,
+        tape: &'a mut Vec<u8>,
+    ) -> Self {
+        // Python writes NaN and Infinity. They spoil their own field and no other.
+        let parser = Jiter::new(json).with_allow_inf_nan();
+        Self { parser, json, wanted, row, tape, is_regular: true }
+    }
+
+    /// Reads a whole event, noting its slots if asked to, and tells whether its shape can be used.
+    pub fn event(mut self, slots: Option<&mut Vec<Slot>>) -> Result<bool, String> {
+        if self.json.is_empty() {
+            return Err("the payload is empty".into());
+        }
+        if self.parser.peek().ok() != Some(Peek::Object) {
+            return Err(format!("not a JSON object: it begins {}", excerpt(self.json)));
+        }
+        match self.object(Some(ROOT), 1, slots).and_then(|()| Ok(self.parser.finish()?)) {
+            Ok(()) => Ok(self.is_regular),
+            Err(Invalid::Syntax(error)) => {
+                Err(format!("not JSON: {} at byte {}", error.error_type, error.index))
+            }
+            Err(Invalid::TooDeep) => Err(format!("unreadable JSON: {}", Malformed::TooDeep)),
+        }
+    }
+
+    /// Reads the value that begins the text, and gives its length if it is valid.
+    #[inline(never)]
+    pub fn one_value(mut self, place: Option<PlaceId>, depth: usize) -> Option<usize> {
+        let peek = self.parser.peek().ok()?;
+        self.value(peek, place, depth).ok()?;
+        Some(self.parser.current_index())
+    }
+
+    fn object(
+        &mut self,
+        place: Option<PlaceId>,
+        depth: usize,
+        mut slots: Option<&mut Vec<Slot>>,
+    ) -> Result<(), Invalid> {
+        if depth > MAX_DEPTH {
+            return Err(Invalid::TooDeep);
+        }
+        let wanted = self.wanted;
+        let parent = place.map(|place| wanted.place(place));
+        let mut seen: FieldSet = 0;
+        let mut next_key = self.parser.next_object_bytes()?;
+        while let Some(key) = next_key {
+            let child = match parent {
+                Some(parent) if key.contains(&b'\\') => {
+                    let quoted = [b"\"", key, b"\""].concat();
+                    Jiter::new(&quoted).next_str().ok().and_then(|key| parent.child(key.as_bytes()))
+                }
+                Some(parent) => parent.child(key),
+                None => None,
+            };
+            if let Some(fields) = child.map(|child| wanted.place(child).all()) {
+                if seen & fields != 0 {
+                    // The last of equal keys wins, as in most parsers and in PostgreSQL.
+                    self.row.unset(fields);
+                    self.is_regular = false;
+                }
+                seen |= fields;
+            }
+            let peek = self.parser.peek()?;
+            if peek == Peek::Object {
+                if let Some(child) = child.filter(|child| wanted.place(*child).here != 0) {
+                    wanted.put_here(child, Raw::Other("an object"), self.row);
+                    self.is_regular = false;
+                }
+                self.object(child, depth + 1, slots.as_deref_mut())?;
+            } else {
+                let start = self.parser.current_index();
+                self.value(peek, child, depth)?;
+                if let Some(slots) = slots.as_deref_mut().filter(|slots| slots.len() < MAX_SLOTS) {
+                    slots.push(Slot {
+                        start,
+                        end: self.parser.current_index(),
+                        place: child,
+                        depth: depth as u8,
+                    });
+                }
+            }
+            next_key = self.parser.next_key_bytes()?;
+        }
+        Ok(())
+    }
+
+    /// Any value but a wanted object. `depth` is that of the object or array that holds it.
+    #[inline]
+    fn value(&mut self, peek: Peek, place: Option<PlaceId>, depth: usize) -> Result<(), Invalid> {
+        let start = self.parser.current_index();
+        let raw = match peek {
+            Peek::Null => return Ok(self.parser.known_null()?),
+            Peek::Object => return self.object(None, depth + 1, None),
+            Peek::Array => self.array(depth + 1).map(|()| Raw::Other("an array"))?,
+            Peek::True | Peek::False => Raw::Bool(self.parser.known_bool(peek)?),
+            Peek::String => Raw::Text(self.parser.known_bytes()?),
+            _ => Raw::Number(self.parser.known_number_bytes(peek)?),
+        };
+        let Some(place) = place else { return Ok(()) };
+        match raw {
+            Raw::Text(escaped) if escaped.contains(&b'\\') => {
+                let mut string = Jiter::with_tape(&self.json[start..], std::mem::take(self.tape));
+                // The escapes have been checked, so only bad UTF-8 fails, and that is kept.
+                let text = string.next_str().map_or(escaped, str::as_bytes);
+                self.wanted.put(place, Raw::Text(text), self.row);
+                *self.tape = string.into_tape();
+            }
+            Raw::Number(digits) => {
+                self.wanted.put(place, small_int(digits).map_or(raw, Raw::Int), self.row)
+            }
+            _ => self.wanted.put(place, raw, self.row),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn array(&mut self, depth: usize) -> Result<(), Invalid> {
+        if depth > MAX_DEPTH {
+            return Err(Invalid::TooDeep);
+        }
+        let mut next = self.parser.known_array()?;
+        while let Some(peek) = next {
+            self.value(peek, None, depth)?;
+            next = self.parser.array_step()?;
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn small_int(number: &[u8]) -> Option<i64> {
+    let digits = number.strip_prefix(b"-").unwrap_or(number);
+    let mut all = Some(digits).filter(|digits| digits.len() <= 18)?.iter();
+    let size = all.try_fold(0, |size, digit| {
+        digit.is_ascii_digit().then(|| size * 10 + i64::from(digit - b'0'))
+    })?;
+    Some(if digits.len() < number.len() { -size } else { size })
+}
