@@ -67,7 +67,7 @@ impl Encoding {
     }
 }
 
-pub(super) fn read_text(path: &Path) -> Result<String, String> {
+pub fn read_text(path: &Path) -> Result<String, String> {
     let mut text = String::new();
     std::fs::File::open(path)
         .and_then(|file| {

@@ -16,7 +16,7 @@ mod wanted;
 
 use std::sync::Arc;
 
-pub use encoding::Encoding;
+pub use encoding::{Encoding, read_text};
 pub use framing::{SINGLE_OBJECT_MARK, SchemaId};
 pub use record::{OwnedRecord, Record};
 pub use schemas::{RegistrySchemas, WriterSchema};

@@ -7,17 +7,7 @@ use bumpalo::Bump;
 
 use super::types::{MAX_DIGITS, scale_of};
 use super::{Arithmetic, Comparison, Event, Expr, Junction, Node, Overflow, TooWide};
-use crate::value::{Kind, Value};
-
-const POWERS_OF_TEN: [i128; MAX_DIGITS as usize + 1] = {
-    let mut powers = [1; MAX_DIGITS as usize + 1];
-    let mut exponent = 1;
-    while exponent < powers.len() {
-        powers[exponent] = powers[exponent - 1] * 10;
-        exponent += 1;
-    }
-    powers
-};
+use crate::value::{Kind, Value, power_of_ten};
 
 impl Expr {
     #[inline(always)]
@@ -166,7 +156,7 @@ impl Arithmetic {
 }
 
 fn decimal(units: i128) -> Result<Value<'static>, Overflow> {
-    let fits = units.unsigned_abs() < POWERS_OF_TEN[usize::from(MAX_DIGITS)].unsigned_abs();
+    let fits = units.unsigned_abs() < const { 10_u128.pow(MAX_DIGITS as u32) };
     if fits { Ok(Value::Decimal(units)) } else { Err(Overflow) }
 }
 
@@ -189,7 +179,8 @@ pub fn widen(
         (Value::Decimal(units), _) => units,
         _ => return Ok(Value::Null),
     };
-    let units = units.saturating_mul(POWERS_OF_TEN[usize::from(scale_of(to) - scale_of(from))]);
+    let factor = power_of_ten((scale_of(to) - scale_of(from)).into()).ok_or(Overflow)?;
+    let units = units.saturating_mul(factor);
     match too_wide {
         TooWide::Overflows => decimal(units),
         TooWide::Saturates => Ok(Value::Decimal(units)),
@@ -198,8 +189,10 @@ pub fn widen(
 
 fn nearest_float(units: i128, scale: u8) -> f64 {
     // Here both are exact as floats, so the division is the only rounding.
-    if units.unsigned_abs() < 1 << f64::MANTISSA_DIGITS && scale <= 22 {
-        return units as i64 as f64 / POWERS_OF_TEN[usize::from(scale)] as f64;
+    if units.unsigned_abs() < 1 << f64::MANTISSA_DIGITS
+        && let Some(divisor) = 10_i64.checked_pow(scale.into())
+    {
+        return units as i64 as f64 / divisor as f64;
     }
     let mut buffer = [b' '; 48];
     write!(&mut buffer[..], "{units}e-{scale}").expect("an i128 and a scale take 44 bytes at most");

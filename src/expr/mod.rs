@@ -16,6 +16,7 @@ use crate::value::{Field, FieldSet, Kind, OwnedValue, Row};
 
 pub use literal::parse_instant;
 pub use problem::Problem;
+pub use types::{MAX_DIGITS, MAX_SCALE};
 
 /// What an expression is evaluated on.
 #[derive(Clone, Copy)]

@@ -1,0 +1,178 @@
+//! One `[rollups.NAME]` section.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+
+use super::error::Fault;
+use super::reader::{DAY, Item, Table, parse_duration};
+use super::streams::Declared;
+use super::{fields, measures};
+use crate::expr::{Expr, Problem, Scope};
+use crate::rollup::{BucketSize, Repeats, Rollup, Start};
+use crate::value::{Field, FieldType};
+
+pub const KEYS: [&str; 9] =
+    ["stream", "bucket", "time_zone", "group_by", "where", "measures", "repeats", "keep", "start"];
+const MAX_KEY_FIELDS: usize = 16;
+
+pub fn read(name: &str, table: &Table<'_>, source: &Declared) -> Result<Rollup, Fault> {
+    let fields = &source.stream.fields;
+    let time_zone = table.optional("time_zone", Item::time_zone)?.unwrap_or(TimeZone::UTC);
+    let bucket = table.optional("bucket", bucket)?;
+    let mut columns = Names::of_columns(bucket.is_some());
+    let group_by = table.optional("group_by", |list| group_by(list, fields, &mut columns))?;
+    let repeats = table.optional("repeats", |item| repeats(&item.table()?, fields))?;
+
+    let scope = Scope { fields, time_zone: &time_zone, has_repeats: false };
+    let condition = table.optional("where", |item| {
+        Expr::parse_condition(&item.text()?, scope).map_err(|problem| item.fault(problem))
+    })?;
+    let scope = Scope { has_repeats: repeats.is_some(), ..scope };
+    let measures = measures::read(&table.table("measures")?, scope, &mut columns)?;
+
+    Ok(Rollup {
+        name: name.into(),
+        topic: source.stream.topic.clone(),
+        fields: fields.clone(),
+        time: source.time,
+        time_bounds: source.time_bounds,
+        bucket,
+        group_by: group_by.unwrap_or_default(),
+        condition,
+        measures,
+        repeats,
+        keep: table.optional("keep", |item| item.duration(Duration::from_secs(1)))?,
+        start: table.optional("start", |item| start(item, &time_zone))?.unwrap_or(Start::Earliest),
+        time_zone,
+    })
+}
+
+fn bucket(item: &Item<'_>) -> Result<BucketSize, Fault> {
+    let Some(length) = parse_duration(&item.text()?) else {
+        let named = [
+            ("minute", BucketSize::Seconds(60)),
+            ("hour", BucketSize::Seconds(3600)),
+            ("day", BucketSize::Day),
+            ("week", BucketSize::Week),
+            ("month", BucketSize::Month),
+        ];
+        return item.choice("bucket", &named);
+    };
+    match length.as_secs() {
+        _ if length == DAY => Ok(BucketSize::Day),
+        seconds if length.subsec_nanos() == 0 && DAY.as_secs().is_multiple_of(seconds) => {
+            Ok(BucketSize::Seconds(seconds as u32))
+        }
+        _ => {
+            Err(item.must_be("day, week, month, or whole seconds that divide a day, like \"15m\""))
+        }
+    }
+}
+
+fn start(item: &Item<'_>, zone: &TimeZone) -> Result<Start, Fault> {
+    if item.scalar()?.starts_with(|first: char| first.is_ascii_digit()) {
+        return item.instant_us(zone).map(Start::At);
+    }
+    item.choice("start", &[("earliest", Start::Earliest), ("latest", Start::Latest)])
+}
+
+fn group_by(list: &Item<'_>, fields: &[Field], columns: &mut Names) -> Result<Vec<usize>, Fault> {
+    key_fields(list, fields, |Field { name, optional, default, .. }| {
+        if *optional && default.is_none() {
+            return Err(Problem::new(format!("`{name}` may be null, which no key can be"))
+                .help("give the field a default, as in { type = \"text\", default = \"\" }"));
+        }
+        columns.add(name)
+    })
+}
+
+fn repeats(table: &Table<'_>, fields: &[Field]) -> Result<Repeats, Fault> {
+    table.only(&["by", "window", "grace", "drop", "partitioned"])?;
+    let list = table.required("by", "[\"event_id\"]")?;
+    let by = key_fields(&list, fields, |_| Ok(()))?;
+    if by.is_empty() {
+        return Err(list.must_be("a list of one field or more"));
+    }
+    let grace = table.optional("grace", |item| item.duration(Duration::ZERO))?;
+    Ok(Repeats {
+        by,
+        window: table.required("window", "\"10s\"")?.duration(Duration::from_millis(1))?,
+        grace: grace.unwrap_or(Duration::from_mins(5)),
+        drop: table.optional("drop", Item::flag)?.unwrap_or(false),
+        partitioned: table.optional("partitioned", Item::flag)?.unwrap_or(false),
+    })
+}
+
+fn key_fields(
+    list: &Item<'_>,
+    fields: &[Field],
+    mut check: impl FnMut(&Field) -> Result<(), Problem>,
+) -> Result<Vec<usize>, Fault> {
+    let items = list.list()?;
+    if items.len() > MAX_KEY_FIELDS {
+        return Err(list.must_be(&format!("a list of at most {MAX_KEY_FIELDS} fields")));
+    }
+    let mut positions = Vec::new();
+    for item in items {
+        let position = fields::find(fields, &item)?;
+        let field @ Field { name, .. } = &fields[position];
+        if positions.contains(&position) {
+            return Err(item.fault(Problem::new(format!("`{name}` is listed twice"))));
+        }
+        if field.field_type == FieldType::Float {
+            let problem =
+                Problem::new(format!("`{name}` is a float, which is too inexact for a key"));
+            return Err(item.fault(problem.help("declare it as a decimal, an int or text")));
+        }
+        check(field).map_err(|problem| item.fault(problem))?;
+        positions.push(position);
+    }
+    Ok(positions)
+}
+
+/// The names of tables, or of one table's columns. Each must work in every database.
+pub struct Names {
+    what: &'static str,
+    max_bytes: usize,
+    reserved_prefix: &'static str,
+    lowered: HashSet<String>,
+}
+
+impl Names {
+    pub fn of_tables() -> Self {
+        Self {
+            what: "table",
+            max_bytes: 63,
+            reserved_prefix: "tallyfold_",
+            lowered: HashSet::new(),
+        }
+    }
+
+    /// The limit leaves room for the names of helper columns.
+    fn of_columns(has_bucket: bool) -> Self {
+        let lowered = has_bucket.then(|| "bucket".into()).into_iter().collect();
+        Self { what: "column", max_bytes: 50, reserved_prefix: "_", lowered }
+    }
+
+    pub fn add(&mut self, name: &str) -> Result<(), Problem> {
+        let lowered = name.to_lowercase();
+        let complaint = if name.is_empty() || name.contains('\0') || name.ends_with(' ') {
+            "is empty, holds a NUL or ends with a space".into()
+        } else if name.len() > self.max_bytes {
+            format!("is longer than {} bytes", self.max_bytes)
+        } else if lowered.starts_with(self.reserved_prefix) {
+            format!("starts with `{}`, as only tallyfold's own may", self.reserved_prefix)
+        } else if !self.lowered.insert(lowered) {
+            "is already taken; some databases ignore case".into()
+        } else {
+            return Ok(());
+        };
+        let problem = Problem::new(format!("the {} name `{name:.100}` {complaint}", self.what));
+        Err(match self.what {
+            "column" => problem.help("rename it; a field's `from` keeps its name in the events"),
+            _ => problem.help("rename the rollup"),
+        })
+    }
+}
