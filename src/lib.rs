@@ -5,7 +5,10 @@
 
 pub mod config;
 pub mod decode;
+pub mod encode;
 pub mod expr;
+pub mod input;
 pub mod metrics;
+pub mod registry;
 pub mod rollup;
 pub mod value;

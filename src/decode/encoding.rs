@@ -14,12 +14,14 @@ pub struct Encoding {
     pub format: Format,
     pub avro: Arc<[avro::LocalSchema]>,
     pub protobuf: Option<protobuf::LocalSchema>,
+    /// The name of the Protobuf message, if the stream gives one.
+    pub message: Option<String>,
 }
 
 impl Encoding {
     /// An encoding with no local schemas: JSON, or a format whose schemas are in the registry.
     pub fn without_schemas(format: Format) -> Self {
-        Self { format, avro: Arc::new([]), protobuf: None }
+        Self { format, avro: Arc::new([]), protobuf: None, message: None }
     }
 
     /// `message` names the Protobuf message of unframed payloads, where the files hold several.
@@ -47,7 +49,8 @@ impl Encoding {
         files: &[(&Path, String)],
         message: Option<&str>,
     ) -> Result<Self, String> {
-        let mut encoding = Self::without_schemas(format);
+        let mut encoding =
+            Self { message: message.map(String::from), ..Self::without_schemas(format) };
         if message.is_some() && format != Format::Protobuf {
             return Err("`message` is only for format = \"protobuf\"; remove it".into());
         }
@@ -55,9 +58,6 @@ impl Encoding {
             Format::Json if files.is_empty() => {}
             Format::Json => return Err("JSON is read without `schemas`; remove them".into()),
             Format::Avro => encoding.avro = avro::LocalSchema::parse_all(files)?.into(),
-            Format::Protobuf if files.is_empty() && message.is_some() => {
-                return Err("`message` names a message of the files in `schemas`; list them".into());
-            }
             Format::Protobuf if files.is_empty() => {}
             Format::Protobuf => {
                 encoding.protobuf = Some(protobuf::LocalSchema::parse(files, message)?)

@@ -5,6 +5,7 @@
 
 pub mod avro;
 mod cursor;
+mod describe;
 mod encoding;
 mod framing;
 mod json;
@@ -16,8 +17,10 @@ mod wanted;
 
 use std::sync::Arc;
 
+pub use describe::{Description, Leaf, describe};
 pub use encoding::{Encoding, read_text};
 pub use framing::{SINGLE_OBJECT_MARK, SchemaId};
+pub use json::Json;
 pub use record::{OwnedRecord, Record};
 pub use schemas::{RegistrySchemas, WriterSchema};
 

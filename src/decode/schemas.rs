@@ -54,8 +54,8 @@ impl WriterSchema {
 pub struct RegistrySchemas {
     /// A registered schema never changes, so these stay.
     known: DashMap<SchemaId, Result<WriterSchema, String>>,
-    /// When the registry said that it has no such id.
-    unknown: DashMap<SchemaId, Instant>,
+    /// When the registry said that it lacks the id or a part of its schema, and the cause to give.
+    unknown: DashMap<SchemaId, (Instant, String)>,
 }
 
 impl RegistrySchemas {
@@ -69,28 +69,32 @@ impl RegistrySchemas {
         self.known.insert(id, schema);
     }
 
-    /// Notes, for a short while, that the registry has no such id.
-    pub fn insert_unknown(&self, id: SchemaId) {
+    /// Notes, for a short while, that the registry lacks something that this id needs.
+    pub fn insert_unknown(&self, id: SchemaId, cause: String) {
         if self.unknown.len() >= MAX_UNKNOWN_IDS {
             // The newer half stays: a record may be waiting for one of those answers.
-            let mut times: Vec<_> = self.unknown.iter().map(|entry| *entry.value()).collect();
+            let mut times: Vec<_> = self.unknown.iter().map(|entry| entry.value().0).collect();
             times.sort_unstable();
-            self.unknown.retain(|_, time| Some(&*time) > times.get(times.len() / 2));
+            self.unknown.retain(|_, (time, _)| Some(&*time) > times.get(times.len() / 2));
         }
-        self.unknown.insert(id, Instant::now());
+        self.unknown.insert(id, (Instant::now(), cause));
     }
 
     pub fn get(&self, id: SchemaId) -> Result<WriterSchema, Undecoded> {
         let cause = match self.known.get(&id).as_deref() {
             Some(Ok(schema)) => return Ok(schema.clone()),
             Some(Err(cause)) => format!("{id} can't be used: {cause}"),
-            None if self.is_unknown(id) => format!("the registry has no {id}"),
-            None => return Err(Undecoded::NeedsSchema(id)),
+            None => self.recent_refusal(id).ok_or(Undecoded::NeedsSchema(id))?,
         };
         Err(Undecoded::Bad(cause))
     }
 
     pub(super) fn is_unknown(&self, id: SchemaId) -> bool {
-        self.unknown.get(&id).is_some_and(|time| time.elapsed() < UNKNOWN_FOR)
+        self.recent_refusal(id).is_some()
+    }
+
+    fn recent_refusal(&self, id: SchemaId) -> Option<String> {
+        let (time, cause) = &*self.unknown.get(&id)?;
+        (time.elapsed() < UNKNOWN_FOR).then(|| cause.clone())
     }
 }

@@ -5,13 +5,11 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use super::number::{Scaled, power_of_ten};
-use super::time::{self, OUT_OF_RANGE, TIME_RANGE};
+use super::time::{self, MICROS_PER_DAY, OUT_OF_RANGE, TIME_RANGE};
 use super::{Field, FieldType, Kind, OwnedValue, Raw, TimeUnit, Value};
 
 /// Completes a sentence that begins with the value.
 type Complaint = Cow<'static, str>;
-
-const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 impl Field {
     /// Reads text that a person wrote, such as a default or a key to look up.

@@ -13,6 +13,7 @@ pub use field::{Field, FieldSet, FieldType, MAX_FIELDS, Source, TimeUnit, member
 pub use number::power_of_ten;
 pub use raw::Raw;
 pub use row::Row;
+pub use time::MICROS_PER_DAY;
 
 /// The type of a value once it has been decoded or computed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

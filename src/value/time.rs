@@ -13,6 +13,8 @@ use super::{FieldType, TimeUnit};
 pub(super) const TIME_RANGE: RangeInclusive<i64> =
     -62_135_596_800_000_000..=253_402_207_200_000_000;
 
+pub const MICROS_PER_DAY: i64 = 86_400_000_000;
+
 pub(super) const OUT_OF_RANGE: &str = "is outside the years 1 to 9999";
 
 impl TimeUnit {

@@ -4,7 +4,10 @@
 
 mod scan;
 mod shapes;
+mod tree;
 mod walk;
+
+pub use tree::Json;
 
 use super::{SchemaId, Undecoded, Wanted};
 use crate::value::Row;

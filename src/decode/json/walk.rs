@@ -28,7 +28,7 @@ pub struct Walk<'a> {
     is_regular: bool,
 }
 
-enum Invalid {
+pub enum Invalid {
     Syntax(JiterError),
     TooDeep,
 }
@@ -36,6 +36,25 @@ enum Invalid {
 impl From<JiterError> for Invalid {
     fn from(error: JiterError) -> Self {
         Self::Syntax(error)
+    }
+}
+
+impl From<Invalid> for String {
+    fn from(invalid: Invalid) -> Self {
+        match invalid {
+            Invalid::Syntax(error) => {
+                format!("not JSON: {} at byte {}", error.error_type, error.index)
+            }
+            Invalid::TooDeep => format!("unreadable JSON: {}", Malformed::TooDeep),
+        }
+    }
+}
+
+pub fn expect_object(parser: &mut Jiter, json: &[u8]) -> Result<(), String> {
+    match parser.peek() {
+        Ok(Peek::Object) => Ok(()),
+        _ if json.is_empty() => Err("the payload is empty".into()),
+        _ => Err(format!("not a JSON object: it begins {}", excerpt(json))),
     }
 }
 
@@ -54,19 +73,9 @@ impl<'a> Walk<'a> {
 
     /// Reads a whole event, noting its slots if asked to, and tells whether its shape can be used.
     pub fn event(mut self, slots: Option<&mut Vec<Slot>>) -> Result<bool, String> {
-        if self.json.is_empty() {
-            return Err("the payload is empty".into());
-        }
-        if self.parser.peek().ok() != Some(Peek::Object) {
-            return Err(format!("not a JSON object: it begins {}", excerpt(self.json)));
-        }
-        match self.object(Some(ROOT), 1, slots).and_then(|()| Ok(self.parser.finish()?)) {
-            Ok(()) => Ok(self.is_regular),
-            Err(Invalid::Syntax(error)) => {
-                Err(format!("not JSON: {} at byte {}", error.error_type, error.index))
-            }
-            Err(Invalid::TooDeep) => Err(format!("unreadable JSON: {}", Malformed::TooDeep)),
-        }
+        expect_object(&mut self.parser, self.json)?;
+        self.object(Some(ROOT), 1, slots).and_then(|()| Ok(self.parser.finish()?))?;
+        Ok(self.is_regular)
     }
 
     /// Reads the value that begins the text, and gives its length if it is valid.

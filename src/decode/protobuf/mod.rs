@@ -10,7 +10,7 @@ use std::sync::Arc;
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 
 pub use plan::WellKnown;
-pub use schema::{LocalSchema, message_at, message_indexes, parse_registered};
+pub use schema::{LocalSchema, message_at, message_indexes, message_named, parse_registered};
 
 use super::cursor::Cursor;
 use super::plans::Plans;

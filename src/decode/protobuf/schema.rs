@@ -91,9 +91,8 @@ impl LocalSchema {
             candidates.extend(file.messages().filter(|_| !is_imported));
         }
         let message = match message {
-            Some(name) => {
-                named(&compiled[0], name).ok_or(format!("there is no single message {name:?}"))
-            }
+            Some(name) => message_named(&compiled[0], name)
+                .ok_or(format!("there is no single message {name:?}")),
             None => outermost(&candidates).ok_or("set `message` to the type of the events".into()),
         };
         let names: Vec<_> = candidates.iter().map(MessageDescriptor::full_name).collect();
@@ -114,7 +113,8 @@ fn find_import(files: &[(&Path, String)], import: &str) -> Option<PathBuf> {
     folders.map(|folder| folder.join(import)).find(|path| path.is_file())
 }
 
-fn named(file: &FileDescriptor, name: &str) -> Option<MessageDescriptor> {
+/// The message with this full name, or the only one with this short name.
+pub fn message_named(file: &FileDescriptor, name: &str) -> Option<MessageDescriptor> {
     let pool = file.parent_pool();
     let by_short_name = || only(pool.all_messages().filter(|message| message.name() == name));
     pool.get_message_by_name(name).or_else(by_short_name)
