@@ -1,0 +1,1 @@
+"""The benchmark: workloads, contestants, measurement and report."""
