@@ -100,10 +100,8 @@ fn harmless_bytes(line: &str, above: &str) -> usize {
     let rest = line.trim_start_matches(in_key);
     let key = &line[..line.len() - rest.len()];
     match rest.strip_prefix('=').map(str::trim_start) {
-        // A line of base64 ends with its `=` signs.
-        Some(value) if !value.trim_start_matches(['=', '"', '\'']).is_empty() => {
-            line.len() - value.len()
-        }
+        // Without the space, this could be the last line of a key in base64.
+        Some(value) if key.ends_with(' ') => line.len() - value.len(),
         _ if key.trim_start().starts_with('[') => key.len(),
         _ => 0,
     }

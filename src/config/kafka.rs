@@ -107,7 +107,7 @@ fn check(name: &str, value: Option<&str>) -> Result<bool, Problem> {
         let problem = Problem::new(format!("`{name}` is always {fixed}: {reason}"));
         return Err(problem.help("remove this property"));
     }
-    // The error holds the value, so it is never shown whole.
+    // The error holds the value, and its cause may quote a part of it.
     match ClientConfig::new().set(name, value).create_native_config() {
         Ok(_) => Ok(true),
         Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
@@ -117,7 +117,9 @@ fn check(name: &str, value: Option<&str>) -> Result<bool, Problem> {
             let problem =
                 Problem::new(format!("librdkafka does not accept this value of `{name}`"));
             Err(match error {
-                KafkaError::ClientConfig(_, cause, ..) if !cause.contains(value) => {
+                KafkaError::ClientConfig(_, cause, ..)
+                    if !cause.contains('"') && !cause.contains(value) =>
+                {
                     problem.help(cause)
                 }
                 _ => problem.help("its CONFIGURATION.md lists the values of each property"),

@@ -9,6 +9,8 @@ mod reader;
 mod rollups;
 mod settings;
 mod streams;
+#[cfg(test)]
+mod tests;
 mod variables;
 
 use std::path::Path;

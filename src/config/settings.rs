@@ -63,10 +63,10 @@ fn database_url(item: &Item<'_>) -> Result<String, Fault> {
 }
 
 pub fn registry(table: &Table<'_>) -> Result<Option<RegistrySettings>, Fault> {
-    if !table.is_present() {
+    table.only(&["url", "user", "password", "token", "ca_file"])?;
+    if !table.is_present() || table.optional("url", Item::text)?.is_some_and(|url| url.is_empty()) {
         return Ok(None);
     }
-    table.only(&["url", "user", "password", "token", "ca_file"])?;
     let url = table.address("url", "\"http://localhost:8081\"", |item| {
         let url = item.text()?;
         match Url::parse(&url).as_ref().map(Url::scheme) {

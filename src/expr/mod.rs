@@ -8,6 +8,8 @@ mod like;
 mod literal;
 mod problem;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod types;
 
 use jiff::tz::TimeZone;

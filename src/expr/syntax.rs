@@ -1,7 +1,7 @@
 //! From text to sqlparser's tree.
 
 use sqlparser::ast;
-use sqlparser::dialect::{Dialect, PostgreSqlDialect};
+use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Word};
@@ -15,11 +15,11 @@ const MAX_BYTES: usize = 64 << 10;
 const MAX_SYMBOLS: usize = 2000;
 const FUNCTIONS: [&str; 2] = ["coalesce", "lower"];
 
-/// Plain SQL's tokens. PostgreSQL's would take the `<-` of `a<-1` for an operator.
+/// PostgreSQL's precedence on plain SQL's tokens: its own would read `<-` in `a<-1` as one.
 #[derive(Debug)]
-struct Tokens;
+struct Subset;
 
-impl Dialect for Tokens {
+impl Dialect for Subset {
     fn is_identifier_start(&self, letter: char) -> bool {
         letter.is_alphabetic() || letter == '_'
     }
@@ -30,6 +30,19 @@ impl Dialect for Tokens {
 
     fn supports_numeric_literal_underscores(&self) -> bool {
         true
+    }
+
+    fn supports_filter_during_aggregation(&self) -> bool {
+        true
+    }
+
+    /// Names have lost their keyword by now, so a faulty `case` is not retried as one.
+    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
+        keyword != Keyword::NoKeyword
+    }
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        PostgreSqlDialect {}.prec_value(precedence)
     }
 }
 
@@ -42,7 +55,7 @@ pub fn parse(text: &str, fields: &[Field], aggregates: &[&str]) -> Result<ast::E
         return Err(Problem::new(format!("the expression is longer than {MAX_BYTES} bytes")));
     }
     let invalid = |cause: &str| Problem::new(format!("invalid SQL: {}", without_location(cause)));
-    let tokens = Tokenizer::new(&Tokens, text).tokenize_with_location();
+    let tokens = Tokenizer::new(&Subset, text).tokenize_with_location();
     let mut tokens = tokens.map_err(|error| invalid(&error.message))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     let is_symbol = |token: &&TokenWithSpan| {
@@ -54,9 +67,8 @@ pub fn parse(text: &str, fields: &[Field], aggregates: &[&str]) -> Result<ast::E
     }
     mark_names(&mut tokens, fields, aggregates)?;
 
-    let mut parser = Parser::new(&PostgreSqlDialect {})
-        .with_recursion_limit(2 * MAX_DEPTH)
-        .with_tokens_with_locations(tokens);
+    let mut parser =
+        Parser::new(&Subset).with_recursion_limit(2 * MAX_DEPTH).with_tokens_with_locations(tokens);
     let tree = parser.parse_expr().map_err(|error| match error {
         ParserError::RecursionLimitExceeded => too_deep(),
         ParserError::TokenizerError(cause) | ParserError::ParserError(cause) => invalid(&cause),
@@ -122,7 +134,11 @@ fn starts_a_value(keyword: Keyword, last: Keyword, next: &Token, is_field: bool)
         Keyword::NOT | Keyword::CASE | Keyword::DISTINCT if !is_field => true,
         Keyword::NOT | Keyword::CASE => matches!(
             next,
-            Token::Word(_) | Token::LParen | Token::Number(..) | Token::SingleQuotedString(_)
+            Token::Word(_)
+                | Token::LParen
+                | Token::Minus
+                | Token::Number(..)
+                | Token::SingleQuotedString(_)
         ),
         Keyword::WHEN => last == Keyword::CASE,
         Keyword::WHERE => last == Keyword::FILTER,
