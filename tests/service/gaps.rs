@@ -1,0 +1,211 @@
+//! Logs in which the stored offset no longer means what it did. Each stops the rollup with its
+//! cause, until `accept-gap`.
+
+use crate::support::*;
+
+const RETENTION: &str = "retention";
+const RECREATED: &str = "re-created";
+const TRUNCATED: &str = "truncated";
+
+fn counted(partitions: i32, events: usize) -> Setup {
+    let setup = Setup::new(Engine::Postgres, partitions, USAGE);
+    setup.send(events);
+    setup.config.catch_up();
+    setup
+}
+
+#[track_caller]
+fn assert_stops(setup: &Setup, cause: &str) {
+    let remedy = "accept-gap daily";
+    setup.config.run(&["run", "--until-caught-up"]).exits(1).says(&[cause, remedy]);
+    let stored = setup.wait_until_stopped("daily", 0);
+    assert_contains(&stored, cause);
+    assert_contains(&stored, remedy);
+}
+
+#[track_caller]
+fn accept_gap(setup: &Setup, options: &[&str]) {
+    setup.config.run(&[&["accept-gap", "daily"], options].concat()).exits(0);
+    assert!(setup.database.number("SELECT count(*) FROM tallyfold_gaps") > 0);
+}
+
+crate::on_databases!([postgres Postgres, mysql Mysql, sqlite Sqlite]: retention_stops_only_the_partition_that_it_overtook);
+
+fn retention_stops_only_the_partition_that_it_overtook(engine: Engine) {
+    let setup = Setup::new(engine, 2, USAGE);
+    setup.send(100);
+    setup.config.catch_up();
+    setup.send(100);
+    setup.topic.delete_before(0, 70);
+    assert_stops(&setup, RETENTION);
+    assert_contains(&setup.wait_until_stopped("daily", 0), "50..70");
+    assert_eq!(setup.next_offsets("daily"), [50, 100]);
+
+    accept_gap(&setup, &[]);
+    setup.config.catch_up();
+    setup
+        .topic
+        .revise(|sent| sent.retain(|at| at.partition == 1 || !(50..70).contains(&at.offset)));
+    setup.assert_exact();
+    assert!(setup.database.number("SELECT count(*) FROM tallyfold_buckets WHERE partial") > 0);
+}
+
+#[test]
+fn retention_that_overtakes_a_running_service_stops_it_until_the_gap_is_accepted() {
+    let setup = Setup::new(Engine::Postgres, 1, USAGE);
+    let proxy = Proxy::to_broker(&setup.topic);
+    let service = setup.config.with_brokers(&proxy.address).start();
+    setup.send(50);
+    setup.wait_until_read();
+
+    proxy.set(Fault::Down);
+    setup.send(50);
+    setup.topic.delete_before(0, 70);
+    proxy.set(Fault::None);
+    assert_contains(&setup.wait_until_stopped("daily", 0), RETENTION);
+    service.wait_for_metric("tallyfold_stopped_partitions", |stopped| stopped == 1.0);
+    assert_eq!(setup.events_read("daily"), 50);
+
+    accept_gap(&setup, &[]);
+    setup.topic.revise(|sent| sent.retain(|sent| !(50..70).contains(&sent.offset)));
+    setup.assert_exact();
+    service.wait_for_metric("tallyfold_stopped_partitions", |stopped| stopped == 0.0);
+}
+
+#[test]
+fn retention_up_to_the_stored_offset_is_no_gap() {
+    let setup = counted(1, 50);
+    setup.topic.delete_before(0, 50);
+    setup.config.catch_up();
+    setup.send(50);
+    setup.config.catch_up();
+    setup.assert_exact();
+}
+
+#[test]
+fn accept_gap_skips_nothing_where_there_is_no_gap() {
+    let setup = counted(1, 50);
+    setup.send(50);
+    setup.config.run(&["accept-gap", "daily"]);
+    assert_eq!(setup.database.number("SELECT count(*) FROM tallyfold_gaps"), 0);
+    setup.config.catch_up();
+    setup.assert_exact();
+}
+
+#[test]
+fn a_recreated_topic_stops_the_rollup_whether_shorter_or_longer() {
+    for length in [20, 80] {
+        let setup = counted(1, 50);
+        setup.topic.recreate();
+        setup.send(length);
+        assert_stops(&setup, RECREATED);
+        assert_eq!(setup.events_read("daily"), 50);
+
+        accept_gap(&setup, &[]);
+        setup.config.catch_up();
+        setup.assert_exact();
+    }
+}
+
+#[test]
+fn a_topic_recreated_under_a_running_service_stops_the_rollup() {
+    let setup = Setup::new(Engine::Postgres, 1, USAGE);
+    let proxy = Proxy::to_broker(&setup.topic);
+    let _service = setup
+        .config
+        .with_brokers(&proxy.address)
+        .with_kafka(&[("session.timeout.ms", "60000")])
+        .start();
+    setup.send(50);
+    setup.wait_until_read();
+
+    // It sees only a log that has gone on past its offset.
+    proxy.set(Fault::Down);
+    setup.topic.recreate();
+    setup.send(80);
+    proxy.set(Fault::None);
+    assert_contains(&setup.wait_until_stopped("daily", 0), RECREATED);
+    assert_eq!(setup.events_read("daily"), 50);
+
+    accept_gap(&setup, &[]);
+    setup.assert_exact();
+}
+
+#[test]
+fn a_truncated_log_stops_the_rollup_also_once_it_has_grown_again() {
+    let broker = Servers::broker();
+    let [short, regrown, watched] = [(); 3].map(|()| {
+        Setup::of(Topic::new(&broker.setting("KAFKA"), 1), Database::new(Engine::Postgres), USAGE)
+    });
+    let proxy = Proxy::to_broker(&watched.topic);
+    let _service = watched.config.with_brokers(&proxy.address).start();
+    let cuts = [&short, &regrown, &watched].map(|setup| {
+        setup.send(30);
+        let segment = broker.segment(&setup.topic.name, 0);
+        let length = segment.metadata().unwrap().len();
+        setup.send(20);
+        (segment, length)
+    });
+    short.config.catch_up();
+    regrown.config.catch_up();
+    watched.wait_until_read();
+
+    // As after a power cut, the last 20 records never reached the disk.
+    proxy.set(Fault::Down);
+    broker.end("kafka-1", "KILL");
+    for (segment, length) in cuts {
+        std::fs::File::options().write(true).open(segment).unwrap().set_len(length).unwrap();
+    }
+    broker.revive();
+    assert_stops(&short, TRUNCATED);
+    for setup in [&short, &regrown, &watched] {
+        setup.topic.use_producer(&[]);
+        setup.send(40);
+    }
+    proxy.set(Fault::None);
+    assert_stops(&regrown, TRUNCATED);
+    assert_contains(&watched.wait_until_stopped("daily", 0), TRUNCATED);
+
+    // What was counted stays counted, and all that came after the cut is added.
+    for setup in [&short, &regrown, &watched] {
+        assert_eq!(setup.events_read("daily"), 50);
+        accept_gap(setup, &[]);
+    }
+    short.config.catch_up();
+    regrown.config.catch_up();
+    for setup in [&short, &regrown, &watched] {
+        setup.assert_exact();
+    }
+}
+
+#[test]
+fn another_cluster_stops_the_rollup_until_told_where_to_go_on() {
+    let broker = Servers::broker();
+    for from in ["earliest", "latest", "2024-03-02"] {
+        let mut setup = counted(1, 50);
+        let mirror = Topic::named(&broker.setting("KAFKA"), &setup.topic.name, 1, &[]);
+        let published = |day: &str| millis(&format!("{day}T12:00:00Z"));
+        let on = |day, number| {
+            let mut fields = usage(number).fields();
+            fields["at"] = published(day).into();
+            Event::json(fields).timestamp(published(day))
+        };
+        mirror.send((100..140).map(|number| on("2024-03-01", number)));
+        mirror.send((140..180).map(|number| on("2024-03-02", number)));
+        setup.config = setup.config.with_brokers(&mirror.brokers);
+        assert_stops(&setup, "another cluster");
+
+        let refusal = setup.config.run(&["accept-gap", "daily"]).says(&["--from"]);
+        assert_ne!(refusal.code, Some(0));
+        accept_gap(&setup, &["--from", from]);
+        mirror.send([on("2024-03-03", 180)]);
+        setup.config.catch_up();
+        let skipped = match from {
+            "earliest" => 0,
+            "latest" => 80,
+            _ => 40,
+        };
+        setup.topic.revise(|sent| sent.extend(mirror.sent().into_iter().skip(skipped)));
+        setup.assert_exact();
+    }
+}

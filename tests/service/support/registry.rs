@@ -1,0 +1,107 @@
+//! Schemas in the real registry, payloads that name them, and a front that misbehaves on request.
+
+use std::sync::{Arc, Mutex};
+
+use apache_avro::Schema;
+use serde_json::{Value, json};
+
+use super::http::CLIENT;
+use super::{Event, HttpServer, block_on, get, setting, unique_name, usage, wait_until};
+
+/// Registers the next version of `subject` and gives its id. `kind` is `AVRO`, `PROTOBUF` or
+/// `JSON`; `references` pairs a name in the schema with a subject, whose first version it means.
+pub fn register(subject: &str, kind: &str, schema: &str, references: &[(&str, &str)]) -> u32 {
+    let reference = |(name, subject): &_| json!({"name": name, "subject": subject, "version": 1});
+    let references: Vec<_> = references.iter().map(reference).collect();
+    let reply: Value = block_on(async {
+        let request = CLIENT.post(format!("{}/subjects/{subject}/versions", setting("REGISTRY")));
+        let body = json!({"schemaType": kind, "schema": schema, "references": references});
+        request.json(&body).send().await.unwrap().json().await.unwrap()
+    });
+    reply["id"].as_u64().unwrap_or_else(|| panic!("the registry said {reply}")) as u32
+}
+
+/// `datum` behind Confluent's prefix.
+pub fn framed(id: u32, datum: &[u8]) -> Vec<u8> {
+    [&[0][..], &id.to_be_bytes(), datum].concat()
+}
+
+/// `fields` as a bare Avro datum.
+pub fn avro(schema: &str, fields: &Value) -> Vec<u8> {
+    let schema = Schema::parse_str(schema).unwrap();
+    let value = apache_avro::types::Value::try_from(fields.clone()).unwrap();
+    let writer = apache_avro::writer::datum::GenericDatumWriter::builder(&schema).build().unwrap();
+    writer.write_value_to_vec(value.resolve(&schema).unwrap()).unwrap()
+}
+
+/// Registers a schema for the events of [`usage`], and gives what makes them in it.
+pub fn usage_in_avro() -> impl Fn(usize) -> Event {
+    const SCHEMA: &str = r#"{"type": "record", "name": "Usage", "fields": [
+        {"name": "at", "type": "long"},
+        {"name": "customer", "type": "string"},
+        {"name": "bytes", "type": "long"}
+    ]}"#;
+    let id = register(&unique_name(), "AVRO", SCHEMA, &[]);
+    move |number| {
+        let fields = usage(number).fields();
+        Event::encoded(framed(id, &avro(SCHEMA, &fields)), fields)
+    }
+}
+
+pub struct RegistryFront {
+    pub server: HttpServer,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    failure: Option<u16>,
+    refused: usize,
+    passed: usize,
+}
+
+impl RegistryFront {
+    /// It answers 401 to a request without `authorization`, where that is given. The GUID of a
+    /// schema is its id as a 128-bit number.
+    pub fn start(tls: bool, authorization: Option<&str>) -> Self {
+        let (state, authorization) =
+            (Arc::<Mutex<State>>::default(), authorization.map(String::from));
+        let shared = state.clone();
+        let server = HttpServer::start(tls, move |request| {
+            let mut state = shared.lock().unwrap();
+            let unknown = authorization.is_some() && request.authorization != authorization;
+            if let Some(status) = state.failure.or(unknown.then_some(401)) {
+                state.refused += 1;
+                return (status, json!({"error_code": status, "message": "refused"}).to_string());
+            }
+            state.passed += 1;
+            let path = match request.path.strip_prefix("/schemas/guids/") {
+                Some(guid) => {
+                    format!(
+                        "/schemas/ids/{}",
+                        uuid::Uuid::parse_str(&guid[..36]).unwrap().as_u128()
+                    )
+                }
+                None => request.path,
+            };
+            get(&format!("{}{path}", setting("REGISTRY")), &[])
+        });
+        Self { server, state }
+    }
+
+    /// Answers every request with `status`; with `None`, works again.
+    pub fn fail_with(&self, status: Option<u16>) {
+        let mut state = self.state.lock().unwrap();
+        (state.failure, state.refused) = (status, 0);
+    }
+
+    #[track_caller]
+    pub fn wait_for_refusal(&self) {
+        wait_until("a request to the registry", || self.state.lock().unwrap().refused > 0);
+    }
+
+    /// How many requests reached the registry.
+    pub fn requests(&self) -> usize {
+        self.state.lock().unwrap().passed
+    }
+}
