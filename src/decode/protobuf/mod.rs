@@ -1,5 +1,6 @@
 //! Protobuf: a table of the wanted field numbers is compiled from each message's descriptor.
 
+mod built_in;
 mod plan;
 mod run;
 mod schema;

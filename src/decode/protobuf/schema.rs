@@ -5,48 +5,12 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use miette::Diagnostic;
+use prost_reflect::prost_types::DescriptorProto;
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 use protox::file::{File, FileResolver, GoogleFileResolver};
 
+use super::built_in;
 use crate::decode::encoding::read_text;
-
-/// Files that Confluent's registry knows without a reference, as their wire layout.
-const BUILT_IN: [(&str, &str); 7] = [
-    (
-        "confluent/meta.proto",
-        "package confluent; import 'google/protobuf/descriptor.proto';
-         message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }
-         extend google.protobuf.FileOptions { Meta file_meta = 1088; }
-         extend google.protobuf.MessageOptions { Meta message_meta = 1088; }
-         extend google.protobuf.FieldOptions { Meta field_meta = 1088; }
-         extend google.protobuf.EnumOptions { Meta enum_meta = 1088; }
-         extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }",
-    ),
-    (
-        "confluent/type/decimal.proto",
-        "package confluent.type;
-         message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }",
-    ),
-    (
-        "google/type/date.proto",
-        "package google.type; message Date { int32 year = 1; int32 month = 2; int32 day = 3; }",
-    ),
-    ("google/type/decimal.proto", "package google.type; message Decimal { string value = 1; }"),
-    (
-        "google/type/latlng.proto",
-        "package google.type; message LatLng { double latitude = 1; double longitude = 2; }",
-    ),
-    (
-        "google/type/money.proto",
-        "package google.type;
-         message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }",
-    ),
-    (
-        "google/type/timeofday.proto",
-        "package google.type;
-         message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }",
-    ),
-];
 
 /// The message of a stream's unframed payloads.
 #[derive(Clone, Debug)]
@@ -69,7 +33,11 @@ impl LocalSchema {
         for (path, text) in files {
             // A file must go by the name under which others import it, or it is defined twice.
             let import = imported.iter().find(|name| path.ends_with(name));
-            let name = import.cloned().unwrap_or_else(|| path.display().to_string());
+            let own_name = || path.file_name().unwrap_or_default().display().to_string();
+            let name = import.cloned().unwrap_or_else(own_name);
+            if listed.iter().any(|(other, _)| *other == name) {
+                return Err(format!("two files are called {name}; Protobuf needs only the newest version"));
+            }
             listed.push((name.clone(), import.is_some()));
             pending.push((name, text.clone()));
         }
@@ -123,7 +91,10 @@ pub fn message_named(file: &FileDescriptor, name: &str) -> Option<MessageDescrip
 /// The one message that is no field of another.
 fn outermost(messages: &[MessageDescriptor]) -> Option<MessageDescriptor> {
     let is_inside = |inner: &MessageDescriptor| {
-        let mut others = inner.parent_pool().all_messages().filter(|other| other != inner);
+        let own = format!("{}.", inner.full_name());
+        let is_other =
+            |other: &MessageDescriptor| other != inner && !other.full_name().starts_with(&own);
+        let mut others = inner.parent_pool().all_messages().filter(is_other);
         others.any(|other| other.fields().any(|field| field.kind().as_message() == Some(inner)))
     };
     only(messages.iter().filter(|message| !is_inside(message)).cloned())
@@ -173,14 +144,11 @@ impl FileResolver for Sources {
             return Ok(well_known);
         }
         let Some(text) = self.0.get(name) else {
-            let built_in = BUILT_IN.iter().find(|(known, _)| *known == name);
-            let (_, text) = built_in.ok_or_else(|| protox::Error::file_not_found(name))?;
-            return File::from_source(name, &format!("syntax = 'proto3'; {text}"));
+            let text = built_in::source(name).ok_or_else(|| protox::Error::file_not_found(name))?;
+            return File::from_source(name, &text);
         };
-        // Confluent's Python and .NET clients register a descriptor in base64 instead of text.
-        let Ok(descriptor) = BASE64_STANDARD.decode(text) else {
-            return File::from_source(name, text);
-        };
+        // Confluent's Python client registers a descriptor in base64 instead of text.
+        let Ok(descriptor) = BASE64_STANDARD.decode(text) else { return from_text(name, text) };
         let file =
             File::decode_file_descriptor_proto(&descriptor[..]).map_err(protox::Error::new)?;
         let mut descriptor = file.file_descriptor_proto().clone();
@@ -189,28 +157,36 @@ impl FileResolver for Sources {
     }
 }
 
-/// Messages as the registry's framing counts them: a map's generated entry type has no place in
-/// the file's text.
-fn declared(
-    messages: impl Iterator<Item = MessageDescriptor>,
-) -> impl Iterator<Item = MessageDescriptor> {
-    messages.filter(|message| !message.is_map_entry())
+/// Message indexes count the messages that a schema spells out. So the entry types that `map<>`
+/// only implies go after those.
+fn from_text(name: &str, text: &str) -> Result<File, protox::Error> {
+    fn put_entries_last(messages: &mut [DescriptorProto]) {
+        messages.sort_by_key(|message| message.options.as_ref().is_some_and(|it| it.map_entry()));
+        messages.iter_mut().for_each(|message| put_entries_last(&mut message.nested_type));
+    }
+    let file = File::from_source(name, text)?;
+    let mut descriptor = file.file_descriptor_proto().clone();
+    put_entries_last(&mut descriptor.message_type);
+    if descriptor == *file.file_descriptor_proto() {
+        return Ok(file);
+    }
+    descriptor.source_code_info = None;
+    Ok(File::from_file_descriptor_proto(descriptor))
 }
 
 /// The message that a frame's indexes lead to.
 pub fn message_at(file: &FileDescriptor, indexes: &[usize]) -> Option<MessageDescriptor> {
     let (first, nested) = indexes.split_first()?;
     let outer = file.messages().nth(*first)?;
-    nested.iter().try_fold(outer, |outer, index| declared(outer.child_messages()).nth(*index))
+    nested.iter().try_fold(outer, |outer, index| outer.child_messages().nth(*index))
 }
 
 /// The inverse of [`message_at`].
 pub fn message_indexes(message: &MessageDescriptor) -> Vec<usize> {
     let (mut indexes, position) = match message.parent_message() {
-        Some(outer) => (
-            message_indexes(&outer),
-            declared(outer.child_messages()).position(|other| other == *message),
-        ),
+        Some(outer) => {
+            (message_indexes(&outer), outer.child_messages().position(|other| other == *message))
+        }
         None => (Vec::new(), message.parent_file().messages().position(|other| other == *message)),
     };
     indexes.extend(position);

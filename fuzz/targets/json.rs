@@ -1,0 +1,24 @@
+#![no_main]
+
+use std::cell::RefCell;
+
+use tallyfold_fuzz::{Subject, decode::Format};
+
+thread_local! {
+    static SUBJECT: RefCell<Subject> = Subject::new(Format::Json, None).into();
+}
+
+// Each line is an event. One that follows others must read as it does when it comes first.
+libfuzzer_sys::fuzz_target!(|events: &[u8]| {
+    let events = || events.split(|byte| *byte == b'\n').take(4);
+    SUBJECT.with_borrow_mut(|subject| {
+        let alone = events().map(|event| {
+            subject.forget();
+            subject.check(event)
+        });
+        let alone: Vec<_> = alone.collect();
+        for (event, expected) in events().zip(alone) {
+            assert_eq!(subject.check(event), expected);
+        }
+    });
+});

@@ -1,0 +1,139 @@
+//! Values, formats, framing and the registry, through the library.
+
+mod avro;
+mod avro_reference;
+mod confluent;
+mod describe;
+mod encode;
+mod input;
+mod json;
+mod protobuf;
+mod protobuf_reference;
+mod registry;
+mod server;
+mod values;
+
+use std::sync::Arc;
+
+use tallyfold::decode::{Decoder, Encoding, Format, OwnedRecord, RegistrySchemas, Undecoded};
+use tallyfold::encode::Encoder;
+use tallyfold::value::{Field, FieldType, Row, Source, TimeUnit};
+
+const EVERYTHING_AVRO: &str = include_str!("schemas/everything.avsc");
+const EVERYTHING_PROTO: &str = include_str!("schemas/everything.proto");
+
+/// `path:type`, where a decimal is written as in `decimal.18.6`.
+fn field(declaration: &str) -> Field {
+    let (path, type_name) = declaration.split_once(':').unwrap();
+    let field_type = match type_name.split('.').collect::<Vec<_>>()[..] {
+        ["text"] => FieldType::Text,
+        ["int"] => FieldType::Int,
+        ["float"] => FieldType::Float,
+        ["bool"] => FieldType::Bool,
+        ["time"] => FieldType::Timestamp(None),
+        ["s"] => FieldType::Timestamp(Some(TimeUnit::Seconds)),
+        ["ms"] => FieldType::Timestamp(Some(TimeUnit::Millis)),
+        ["ns"] => FieldType::Timestamp(Some(TimeUnit::Nanos)),
+        ["decimal", precision, scale] => FieldType::Decimal {
+            precision: precision.parse().unwrap(),
+            scale: scale.parse().unwrap(),
+        },
+        _ => panic!("no type {type_name}"),
+    };
+    let mut field = Field::new(path, field_type);
+    match path {
+        "$key" => field.source = Source::Key,
+        "$timestamp" => field.source = Source::Timestamp,
+        "$schema" => field.source = Source::Schema,
+        _ => path
+            .strip_prefix("$headers.")
+            .into_iter()
+            .for_each(|name| field.source = Source::Header(name.into())),
+    }
+    field
+}
+
+fn encoding(format: Format, schemas: &[&str]) -> Encoding {
+    let names: Vec<_> = (0..schemas.len()).map(|index| format!("file{index}")).collect();
+    let files: Vec<_> = names.iter().map(String::as_str).zip(schemas.iter().copied()).collect();
+    Encoding::from_texts(format, &files, None).unwrap()
+}
+
+fn encoded(encoding: &Encoding, json: &str) -> Vec<u8> {
+    Encoder::new(encoding).unwrap().encode(json.as_bytes()).unwrap()
+}
+
+fn record(payload: impl AsRef<[u8]>) -> OwnedRecord {
+    OwnedRecord { payload: Some(payload.as_ref().into()), ..OwnedRecord::default() }
+}
+
+/// A decoder that shows each outcome as text: the values with `|` between them, a fault as
+/// `!cause`, a rejection as `BAD cause`, or `NEEDS id`.
+struct Probe {
+    decoder: Decoder,
+    fields: Arc<[Field]>,
+    row: Row,
+}
+
+impl Probe {
+    fn new(encoding: &Encoding, fields: &str) -> Self {
+        Self::with_registry(encoding, fields, None)
+    }
+
+    fn with_registry(
+        encoding: &Encoding,
+        fields: &str,
+        registry: Option<Arc<RegistrySchemas>>,
+    ) -> Self {
+        Self::of_fields(encoding, fields.split_whitespace().map(field).collect(), registry)
+    }
+
+    fn of_fields(
+        encoding: &Encoding,
+        fields: Arc<[Field]>,
+        registry: Option<Arc<RegistrySchemas>>,
+    ) -> Self {
+        Self {
+            decoder: Decoder::new(encoding, fields.clone(), registry),
+            row: Row::new(fields.len()),
+            fields,
+        }
+    }
+
+    fn read(&mut self, payload: impl AsRef<[u8]>) -> String {
+        self.read_record(&record(payload))
+    }
+
+    fn read_record(&mut self, record: &OwnedRecord) -> String {
+        match self.decoder.decode(record, &mut self.row) {
+            Err(Undecoded::Bad(cause)) => return format!("BAD {cause}"),
+            Err(Undecoded::NeedsSchema(id)) => return format!("NEEDS {id}"),
+            Ok(()) => {}
+        }
+        let shown = self.fields.iter().enumerate().map(|(index, field)| {
+            match self.row.faulty() >> index & 1 {
+                0 => self.row.get(index).display(field.field_type.kind()).to_string(),
+                _ => format!("!{}", self.row.fault(index)),
+            }
+        });
+        shown.collect::<Vec<_>>().join("|")
+    }
+}
+
+#[track_caller]
+fn assert_has(text: impl AsRef<str>, part: &str) {
+    assert!(text.as_ref().contains(part), "{:?} lacks {part:?}", text.as_ref());
+}
+
+/// Some small damage: a byte changed, added or removed, or the end cut off.
+fn damaged(bytes: &[u8], alphabet: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    let (at, byte) = (random.usize(..=bytes.len()), *random.choice(alphabet).unwrap());
+    match random.u8(..4) {
+        0 if at < bytes.len() => bytes[at] = byte,
+        1 if at < bytes.len() => _ = bytes.remove(at),
+        2 => bytes.truncate(at),
+        _ => bytes.insert(at, byte),
+    }
+    bytes
+}

@@ -1,0 +1,81 @@
+//! A registry that answers from a table, and fails when it is told to.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use tallyfold::config::{RegistrySettings, Secret};
+use tallyfold::registry::Registry;
+
+const BASE_PATH: &str = "/apis/compat";
+
+#[derive(Default)]
+pub struct Script {
+    /// By path, without the base path.
+    pub answers: HashMap<String, Value>,
+    /// The statuses of the next answers.
+    pub failures: VecDeque<u16>,
+    /// Each request's path and query, and its `Authorization` header.
+    pub requests: Vec<(String, String)>,
+}
+
+pub struct Server {
+    pub url: String,
+    script: Arc<Mutex<Script>>,
+}
+
+impl Server {
+    pub async fn start(answers: Value) -> Self {
+        let script = Arc::new(Mutex::new(Script {
+            answers: serde_json::from_value(answers).unwrap(),
+            ..Script::default()
+        }));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}{BASE_PATH}/", listener.local_addr().unwrap());
+        tokio::spawn(
+            axum::serve(listener, Router::new().fallback(answer).with_state(script.clone()))
+                .into_future(),
+        );
+        Self { url, script }
+    }
+
+    pub fn script(&self) -> MutexGuard<'_, Script> {
+        self.script.lock().unwrap()
+    }
+
+    pub fn client(&self) -> Registry {
+        Registry::new(&settings(&self.url)).unwrap()
+    }
+}
+
+pub fn settings(url: &str) -> RegistrySettings {
+    RegistrySettings {
+        url: Secret::new(url),
+        user: None,
+        password: None,
+        token: None,
+        ca_file: None,
+    }
+}
+
+async fn answer(
+    State(script): State<Arc<Mutex<Script>>>,
+    request: Request,
+) -> (StatusCode, Json<Value>) {
+    let mut script = script.lock().unwrap();
+    let credentials =
+        request.headers().get("authorization").map_or("", |value| value.to_str().unwrap());
+    script.requests.push((request.uri().to_string().replace(BASE_PATH, ""), credentials.into()));
+    let path = request.uri().path().strip_prefix(BASE_PATH).unwrap_or_default();
+    let (status, error_code) = match (script.failures.pop_front(), script.answers.get(path)) {
+        (Some(status), _) => (status, status),
+        (None, Some(answer)) => return (StatusCode::OK, Json(answer.clone())),
+        (None, None) if path.starts_with("/schemas/ids/") => (404, 40403),
+        (None, None) if path.starts_with("/subjects/") => (404, 40401),
+        (None, None) => (404, 404),
+    };
+    (status.try_into().unwrap(), Json(json!({ "error_code": error_code, "message": credentials })))
+}
