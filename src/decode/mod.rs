@@ -126,6 +126,9 @@ impl Decoder {
             };
             row.put(index, field, raw.unwrap_or(Raw::Null));
         }
+        if self.with_default == 0 {
+            return Ok(());
+        }
         for index in members(self.with_default & !(row.present() | row.faulty())) {
             if let Some(default) = &self.wanted.fields[index].default {
                 row.set(index, default.get());

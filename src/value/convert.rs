@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use super::number::{Scaled, power_of_ten};
+use super::number::{Scaled, power_of_ten, short_decimal};
 use super::time::{self, MICROS_PER_DAY, OUT_OF_RANGE, TIME_RANGE};
 use super::{Field, FieldType, Kind, OwnedValue, Raw, TimeUnit, Value};
 
@@ -46,6 +46,28 @@ impl Field {
             (Raw::Text(text), FieldType::Text) if is_plain_ascii(text) => Some(Value::Text(text)),
             _ => None,
         }
+    }
+
+    /// Likewise for cases that are common but take more code.
+    #[inline(always)]
+    pub(super) fn convert_usual(&self, raw: Raw) -> Option<Value<'static>> {
+        let (units, own_scale) = match (raw, self.field_type) {
+            (Raw::Text(text), FieldType::Timestamp(_)) => {
+                return time::parse_utc(text).map(Value::Time);
+            }
+            (Raw::Double(number), FieldType::Float) if number.is_normal() => {
+                return Some(Value::Float(number));
+            }
+            (Raw::Decimal { units, scale }, _) => (i64::try_from(units).ok()?, scale),
+            (Raw::Number(text) | Raw::Text(text), FieldType::Decimal { .. }) => {
+                short_decimal(text)?
+            }
+            _ => return None,
+        };
+        let FieldType::Decimal { precision, scale } = self.field_type else { return None };
+        let factor = i64::try_from(power_of_ten(scale.checked_sub(own_scale)?.into())?).ok()?;
+        let units = i128::from(units) * i128::from(factor);
+        (units.abs() < power_of_ten(precision.into())?).then_some(Value::Decimal(units))
     }
 
     fn time(&self, raw: Raw, unit: Option<TimeUnit>, spare: &mut String) -> Result<i64, Complaint> {

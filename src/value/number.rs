@@ -16,6 +16,23 @@ pub fn power_of_ten(exponent: i64) -> Option<i128> {
     POWERS_OF_TEN.get(usize::try_from(exponent).ok()?).copied()
 }
 
+/// The units and scale of a number with no sign, no exponent and at most 18 characters.
+#[inline]
+pub(super) fn short_decimal(text: &[u8]) -> Option<(i64, u8)> {
+    if !text.first()?.is_ascii_digit() || text.len() > 18 {
+        return None;
+    }
+    let (mut units, mut scale) = (0, None);
+    for (index, byte) in text.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => units = units * 10 + i64::from(byte - b'0'),
+            b'.' if scale.is_none() => scale = Some((text.len() - index - 1) as u8),
+            _ => return None,
+        }
+    }
+    Some((units, scale.unwrap_or(0)))
+}
+
 /// A number cut off after some decimal place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Scaled {

@@ -9,7 +9,8 @@ use super::{Field, FieldSet, Raw, Value, members};
 pub struct Row {
     slots: Vec<Slot>,
     text: Vec<u8>,
-    present: FieldSet,
+    /// The low and high half of a set, since setting a bit of a `u128` takes several instructions.
+    present: [u64; 2],
     faulty: FieldSet,
     faults: Vec<String>,
     spare: String,
@@ -32,7 +33,7 @@ impl Row {
         Self {
             slots: vec![Slot::Null; fields],
             text: Vec::new(),
-            present: 0,
+            present: [0; 2],
             faulty: 0,
             faults: vec![String::new(); fields],
             spare: String::new(),
@@ -45,7 +46,7 @@ impl Row {
     pub fn clear(&mut self) {
         self.slots.fill(Slot::Null);
         self.text.clear();
-        self.present = 0;
+        self.present = [0; 2];
         self.faulty = 0;
         self.scratch.reset();
     }
@@ -62,6 +63,9 @@ impl Row {
 
     #[inline(never)]
     fn put_slowly(&mut self, index: usize, field: &Field, raw: Raw<'_>) {
+        if let Some(value) = field.convert_usual(raw) {
+            return self.set(index, value);
+        }
         let mut spare = std::mem::take(&mut self.spare);
         match field.convert(raw, &mut spare) {
             Ok(value) => self.set(index, value),
@@ -72,8 +76,9 @@ impl Row {
 
     /// Makes these fields null again.
     pub fn unset(&mut self, fields: FieldSet) {
-        members(fields & self.present).for_each(|field| self.slots[field] = Slot::Null);
-        self.present &= !fields;
+        members(fields & self.present()).for_each(|field| self.slots[field] = Slot::Null);
+        self.present[0] &= !fields as u64;
+        self.present[1] &= (!fields >> 64) as u64;
         self.faulty &= !fields;
     }
 
@@ -92,7 +97,7 @@ impl Row {
                 Slot::Text { start, end: self.text.len() }
             }
         };
-        self.present |= 1 << field;
+        self.present[field / 64 % 2] |= 1 << (field % 64);
     }
 
     /// Notes that the field is there but can't be read as its type. Only the rollups that use it
@@ -119,7 +124,7 @@ impl Row {
     /// The fields that are not null.
     #[inline]
     pub fn present(&self) -> FieldSet {
-        self.present
+        FieldSet::from(self.present[0]) | FieldSet::from(self.present[1]) << 64
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use jiff::civil::{DateTime, Time};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 
-use super::{FieldType, TimeUnit};
+use super::{FieldType, TimeUnit, power_of_ten};
 
 /// From the year 1 to the last instant whose date is in 9999 in every zone, in microseconds.
 pub(super) const TIME_RANGE: RangeInclusive<i64> =
@@ -60,6 +60,31 @@ impl TimeUnit {
         };
         Some(format!("it looks like {name}, which is {}", FieldType::Timestamp(Some(unit))))
     }
+}
+
+/// Reads only the form that nearly all producers write, `2026-01-31T09:30:00.25Z`, in a third of the
+/// time that [`parse`] takes.
+#[inline]
+pub(super) fn parse_utc(text: &[u8]) -> Option<i64> {
+    let text = text.strip_suffix(b"Z").or_else(|| text.strip_suffix(b"+00:00"))?;
+    let (clock, fraction) = text.split_first_chunk::<19>()?;
+    let digits = |digits: &[u8]| {
+        digits.iter().try_fold(0, |size, digit| {
+            digit.is_ascii_digit().then(|| size * 10 + i32::from(digit - b'0'))
+        })
+    };
+    let pair = |at: usize| Some(digits(&clock[at..at + 2])? as i8);
+    let nanos = match fraction {
+        _ if [clock[4], clock[7], clock[10], clock[13], clock[16]] != *b"--T::" => return None,
+        [] => 0,
+        [b'.', places @ ..] if (1..=9).contains(&places.len()) => {
+            digits(places)? * power_of_ten(9 - places.len() as i64)? as i32
+        }
+        _ => return None,
+    };
+    let year = digits(&clock[..4])? as i16;
+    let clock = DateTime::new(year, pair(5)?, pair(8)?, pair(11)?, pair(14)?, pair(17)?, nanos);
+    in_range(Offset::UTC.to_timestamp(clock.ok()?)).ok()
 }
 
 /// Reads RFC 3339 and its ISO 8601 relatives, as microseconds.

@@ -69,8 +69,9 @@ impl Generator {
     fn value(&mut self, schema: &Schema, all: &ResolvedSchema, depth: usize) -> Value {
         let random = &mut self.random;
         let number = random.i64(..) >> random.u8(..64);
-        let text: String =
-            (0..random.usize(..90)).map(|_| random.choice(['a', 'b', 'é', '😀']).unwrap()).collect();
+        let text: String = (0..random.usize(..90))
+            .map(|_| random.choice(['a', 'b', 'é', '😀']).unwrap())
+            .collect();
         let count = if depth < 5 { random.usize(..4) } else { 0 };
         match schema {
             Schema::Null => Value::Null,
@@ -84,7 +85,10 @@ impl Generator {
             Schema::Fixed(_) => Value::Fixed(3, "€".into()),
             Schema::TimestampMillis => Value::TimestampMillis(number >> 20),
             Schema::Decimal(_) => Value::Decimal(
-                Decimal::new(BigInt::from(i128::from(number) << random.u8(..60)).to_signed_bytes_be()).unwrap(),
+                Decimal::new(
+                    BigInt::from(i128::from(number) << random.u8(..60)).to_signed_bytes_be(),
+                )
+                .unwrap(),
             ),
             Schema::Enum(_) => Value::Enum(count as u32, NAMES[count].into()),
             Schema::Array(array) => {

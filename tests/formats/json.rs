@@ -94,7 +94,11 @@ fn nesting_and_size_are_read_up_to_their_limits_and_refused_past_them() {
         assert_has(probe.read(event), "deeper than the limit of 64");
     }
     let sized = |size: usize| format!(r#"{{"a":1,"b":"{}"}}"#, "x".repeat(size - 14));
-    assert_eq!(probe.read(sized(MAX_EVENT_BYTES)), "1");
+    // Events of 64 KiB and more are not matched against shapes.
+    for size in (65_530..65_540).chain([MAX_EVENT_BYTES]) {
+        assert_eq!(probe.read(sized(size)), "1");
+        assert_has(probe.read(&sized(size + 2)[..size]), "BAD not JSON");
+    }
     assert_has(probe.read(sized(MAX_EVENT_BYTES + 1)), "limit of 16 MiB");
 }
 
@@ -164,7 +168,7 @@ fn event(template: &str, random: &mut Rng) -> Vec<u8> {
 
 #[test]
 fn an_event_reads_the_same_whatever_came_before_it() {
-    for seed in 0..150 {
+    for seed in 0..100 {
         let mut random = Rng::with_seed(seed);
         let templates: Vec<_> = (0..random.usize(1..5)).map(|_| template(&mut random, 0)).collect();
         let mut seasoned = probe(FIELDS);

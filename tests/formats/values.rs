@@ -1,13 +1,22 @@
 //! What becomes of a value in each field type.
 
 use bigdecimal::{BigDecimal, RoundingMode};
-use tallyfold::value::{Field, Raw, TimeUnit, Value};
+use tallyfold::value::{Field, OwnedValue, Raw, Row, TimeUnit, Value};
 
 use crate::{assert_has, field};
 
+/// What a row keeps, which must be what the general conversion gives.
+fn kept(field: &Field, raw: Raw) -> Result<OwnedValue, String> {
+    let mut row = Row::new(1);
+    row.put(0, field, raw);
+    let kept = if row.faulty() == 0 { Ok(row.get(0).into()) } else { Err(row.fault(0).into()) };
+    assert_eq!(kept, field.convert(raw, &mut String::new()).map(OwnedValue::from), "{raw:?}");
+    kept
+}
+
 fn shown(field: &Field, raw: Raw) -> String {
-    match field.convert(raw, &mut String::new()) {
-        Ok(value) => value.display(field.field_type.kind()).to_string(),
+    match kept(field, raw) {
+        Ok(value) => value.get().display(field.field_type.kind()).to_string(),
         Err(cause) => format!("!{cause}"),
     }
 }
@@ -102,15 +111,18 @@ fn a_cause_quotes_only_a_short_escaped_part_of_the_value() {
 #[test]
 fn decimals_round_as_a_big_number_library_does() {
     let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..5000 {
+    for round in 0..8000 {
         let mut digits = |most| -> String {
             (0..random.usize(1..=most))
                 .map(|_| char::from(*random.choice(b"00145599").unwrap()))
                 .collect()
         };
-        let (whole, fraction) = (digits(40), digits(35));
+        let (whole, fraction) =
+            if round % 2 == 0 { (digits(40), digits(35)) } else { (digits(12), digits(9)) };
         let sign = random.choice(["", "-"]).unwrap();
-        let text = format!("{sign}{whole}.{fraction}e{}", random.i8(-45..10));
+        let exponent =
+            if round % 3 == 0 { format!("e{}", random.i8(-45..10)) } else { String::new() };
+        let text = format!("{sign}{whole}.{fraction}{exponent}");
         let scale = random.i64(0..=30);
         let number: BigDecimal = text.parse().unwrap();
         let rounded = number.with_scale_round(scale, RoundingMode::HalfUp);
@@ -123,7 +135,7 @@ fn decimals_round_as_a_big_number_library_does() {
             raws.push(Raw::Decimal { units, scale });
         }
         for raw in raws {
-            assert_eq!(field.convert(raw, &mut String::new()).ok(), expected, "{raw:?} at {scale}");
+            assert_eq!(kept(&field, raw).ok(), expected.map(Into::into), "{raw:?} at {scale}");
         }
     }
 }
@@ -141,7 +153,7 @@ fn times_read_as_a_calendar_library_reads_them() {
             random.u8(..61),
             random.u8(..62),
             &".0123456789"[..random.usize(..12)],
-            random.choice(["Z", "Z", "+05:45", "-00:30"]).unwrap(),
+            random.choice(["Z", "+00:00", "+05:45", "-00:30"]).unwrap(),
         )
         .into_bytes();
         if random.u8(..4) == 0 {
@@ -151,8 +163,8 @@ fn times_read_as_a_calendar_library_reads_them() {
         let expected =
             expected.map(|time| Value::Time(time.as_nanosecond().div_euclid(1000) as i64));
         assert_eq!(
-            time.convert(Raw::Text(&text), &mut String::new()).ok(),
-            expected,
+            kept(&time, Raw::Text(&text)).ok(),
+            expected.map(Into::into),
             "{}",
             text.escape_ascii()
         );

@@ -11,6 +11,7 @@ pub use tree::Json;
 
 use super::{SchemaId, Undecoded, Wanted};
 use crate::value::Row;
+use scan::Padded;
 use shapes::Shapes;
 use walk::{Slot, Walk};
 
@@ -22,6 +23,7 @@ const HOPELESS_STREAK: u32 = 16;
 #[derive(Default)]
 pub(super) struct Reader {
     shapes: Shapes,
+    padded: Padded,
     /// The misses that are left before learning begins again; 0 while there is room to learn.
     rest: u32,
     streak: u32,
@@ -42,7 +44,11 @@ impl Reader {
             || self.streak < HOPELESS_STREAK
             || self.streak.is_multiple_of(HOPELESS_STREAK)
         {
-            if self.shapes.read(json, wanted, row, &mut self.tape).is_some() {
+            let text = self.padded.holding(json);
+            if text
+                .and_then(|text| self.shapes.read(text, json, wanted, row, &mut self.tape))
+                .is_some()
+            {
                 self.streak = 0;
                 return Ok(());
             }

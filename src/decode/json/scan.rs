@@ -1,97 +1,137 @@
-//! Finds the end of a plain string or number, eight bytes at a time. What is not plain is left to
-//! the full parser.
+//! Finds the end of a plain string or number, sixteen bytes at a time. What is not plain is left
+//! to the full parser.
+
+use wide::u8x16;
 
 use crate::value::Raw;
 
-const ONES: u64 = 0x0101_0101_0101_0101;
-const HIGH_BITS: u64 = ONES << 7;
+pub const BLOCK: usize = 16;
 
-/// Text that reads as zeros past its end.
-#[derive(Clone, Copy)]
-pub struct Padded<'a> {
-    pub bytes: &'a [u8],
-    last_word: u64,
+const LONGEST: usize = u16::MAX as usize;
+
+/// A copy of an event, followed by zeros. It has room for a block at any 16-bit position, so
+/// reading one needs no check of bounds.
+pub struct Padded(Box<[u8; LONGEST + BLOCK]>);
+
+impl Default for Padded {
+    fn default() -> Self {
+        Self(Box::new([0; LONGEST + BLOCK]))
+    }
 }
 
-impl<'a> Padded<'a> {
-    /// `None` for text that is shorter than a word.
+impl Padded {
+    /// `None` if the text doesn't fit.
     #[inline(always)]
-    pub fn new(bytes: &'a [u8]) -> Option<Self> {
-        Some(Self { bytes, last_word: u64::from_le_bytes(*bytes.last_chunk()?) })
+    pub fn holding(&mut self, text: &[u8]) -> Option<Text<'_>> {
+        let (copy, padding) = self.0.get_mut(..text.len() + BLOCK)?.split_at_mut(text.len());
+        copy.copy_from_slice(text);
+        padding.fill(0);
+        Some(Text(&self.0))
+    }
+}
+
+/// Every scan stops at the first zero, so no position lies past the text's end.
+#[derive(Clone, Copy)]
+pub struct Text<'a>(&'a [u8; LONGEST + BLOCK]);
+
+impl<'a> Text<'a> {
+    #[inline(always)]
+    pub fn block(self, at: usize) -> &'a [u8; BLOCK] {
+        self.0[at & LONGEST..].first_chunk().expect("there is room for a block")
     }
 
     #[inline(always)]
-    pub fn word(self, at: usize) -> u64 {
-        match self.bytes.get(at..at + 8).and_then(<[u8]>::first_chunk) {
-            Some(word) => u64::from_le_bytes(*word),
-            None if at < self.bytes.len() => self.last_word >> (8 * (at + 8 - self.bytes.len())),
-            None => 0,
-        }
+    pub fn byte(self, at: usize) -> u8 {
+        self.block(at)[0]
     }
 
-    /// The text of the string that opens at `at`, if it has no escapes, and its end.
+    /// Where the text of the string that opens at `at` ends, if it has no escapes.
     #[inline(always)]
-    pub fn string(self, at: usize) -> Option<(&'a [u8], usize)> {
+    pub fn string(self, at: usize) -> Option<usize> {
         let mut end = at + 1;
         loop {
-            let word = self.word(end);
-            // Flipping bit 1 puts the quote, at 0x22, just after the control characters.
-            let stops = below(word ^ (ONES * 2), 0x21) | below(word ^ (ONES * u64::from(b'\\')), 1);
+            let block = u8x16::from_array(*self.block(end));
+            let quotes = block.simd_eq(u8x16::splat(b'"'));
+            let stops =
+                (quotes | block.simd_eq(u8x16::splat(b'\\')) | at_most(block, 0x1f)).to_bitmask();
             if stops != 0 {
-                end += stops.trailing_zeros() as usize / 8;
-                let is_closed = self.bytes.get(end) == Some(&b'"');
-                return Some((self.bytes.get(at + 1..end).filter(|_| is_closed)?, end + 1));
+                end += stops.trailing_zeros() as usize;
+                return (self.byte(end) == b'"').then_some(end);
             }
-            end += 8;
+            end += BLOCK;
         }
     }
 
-    /// The number at `at`, if it has no exponent and at most 18 whole digits, and its end.
+    /// The number at `at`, if it has no exponent and at most 18 digits on each side of the point,
+    /// and its end.
     #[inline(always)]
     pub fn number(self, at: usize, is_negative: bool) -> Option<(Raw<'a>, usize)> {
         let start = at + usize::from(is_negative);
-        let (whole, end) = self.digits(start);
-        let has_leading_zero = end - start > 1 && self.word(start) as u8 == b'0';
-        if !(1..=18).contains(&(end - start)) || has_leading_zero {
+        let (block, count) = self.digits(start)?;
+        let end = start + count;
+        if block[0] == b'0' && count > 1 {
             return None;
         }
-        match self.bytes.get(end)? {
+        match self.byte(end) {
             b'.' => {
-                let (_, last) = self.digits(end + 1);
-                let is_plain = last > end + 1 && !self.bytes.get(last)?.eq_ignore_ascii_case(&b'e');
-                is_plain.then(|| (Raw::Number(&self.bytes[at..last]), last))
+                let end = end + 1 + self.digits(end + 1)?.1;
+                let has_exponent = matches!(self.byte(end), b'e' | b'E');
+                (!has_exponent).then(|| (Raw::Number(&self.0[at..end]), end))
             }
             b'e' | b'E' => None,
-            _ => Some((Raw::Int(if is_negative { -whole } else { whole }), end)),
+            _ => {
+                let size = self.value(start, block, count);
+                Some((Raw::Int(if is_negative { -size } else { size }), end))
+            }
         }
     }
 
-    /// The value of the digits from `at` on, which wraps if they are too many, and their end.
+    /// The block at `at`, and how many digits begin there if that is from 1 to 18.
     #[inline(always)]
-    fn digits(self, mut at: usize) -> (i64, usize) {
-        const POWERS: [u64; 9] =
-            [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
-        let mut value = 0_u64;
-        loop {
-            let word = self.word(at) ^ (ONES * u64::from(b'0'));
-            let others = (word.wrapping_add(ONES * (0x80 - 10)) | word) & HIGH_BITS;
-            let count = others.trailing_zeros() as usize / 8;
-            // Digits are joined in pairs, then fours, then eights.
-            let word = word.unbounded_shl(64 - 8 * count as u32);
-            let word = (word.wrapping_mul(1 + (10 << 8)) >> 8) & 0x00ff_00ff_00ff_00ff;
-            let word = (word.wrapping_mul(1 + (100 << 16)) >> 16) & 0x0000_ffff_0000_ffff;
-            let word = word.wrapping_mul(1 + (10_000 << 32)) >> 32;
-            value = value.wrapping_mul(POWERS[count]).wrapping_add(word);
-            at += count;
-            if count < 8 {
-                return (value as i64, at);
+    fn digits(self, at: usize) -> Option<(&'a [u8; BLOCK], usize)> {
+        let leading = |block: &[u8; BLOCK]| {
+            at_most(u8x16::from_array(*block) - u8x16::splat(b'0'), 9).to_bitmask().trailing_ones()
+                as usize
+        };
+        let block = self.block(at);
+        match leading(block) {
+            0 => None,
+            BLOCK => Some((
+                block,
+                BLOCK + Some(leading(self.block(at + BLOCK))).filter(|more| *more <= 2)?,
+            )),
+            count => Some((block, count)),
+        }
+    }
+
+    #[inline(always)]
+    fn value(self, at: usize, block: &[u8; BLOCK], count: usize) -> i64 {
+        match count {
+            ..=8 => first_digits(block, count),
+            9..=16 => {
+                first_digits(block, count - 8) * 100_000_000 + first_digits(&block[count - 8..], 8)
             }
+            _ => self
+                .0
+                .iter()
+                .skip(at)
+                .take(count)
+                .fold(0, |size, digit| size * 10 + i64::from(digit - b'0')),
         }
     }
 }
 
-/// Marks the first byte that is less than `limit`, and maybe later ones.
 #[inline(always)]
-fn below(word: u64, limit: u8) -> u64 {
-    word.wrapping_sub(ONES * u64::from(limit)) & !word & HIGH_BITS
+fn at_most(block: u8x16, limit: u8) -> u8x16 {
+    block.min(u8x16::splat(limit)).simd_eq(block)
+}
+
+/// The value of the first 1 to 8 of at least 8 bytes. Digits are joined in pairs, then in fours.
+#[inline(always)]
+fn first_digits(bytes: &[u8], count: usize) -> i64 {
+    let word = bytes.first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
+    let word = (word & 0x0f0f_0f0f_0f0f_0f0f) << (64 - 8 * count);
+    let word = (word.wrapping_mul(1 + (10 << 8)) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let word = (word.wrapping_mul(1 + (100 << 16)) >> 16) & 0x0000_ffff_0000_ffff;
+    (word.wrapping_mul(1 + (10_000 << 32)) >> 32) as i64
 }

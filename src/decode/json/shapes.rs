@@ -1,7 +1,9 @@
 //! What earlier events had between their values. Shapes that begin alike share their beginning, so
 //! a topic that mixes types or leaves out keys is still read in one pass.
 
-use super::scan::Padded;
+use wide::u8x16;
+
+use super::scan::{BLOCK, Text};
 use super::walk::{MAX_SLOTS, Slot, Walk};
 use crate::decode::wanted::{PlaceId, Wanted};
 use crate::value::{Raw, Row};
@@ -23,9 +25,9 @@ pub struct Shapes {
 
 /// The bytes between two values, such as `,"geo":{"country":`.
 struct Gap {
-    /// The first 16 bytes, and which of their bits count.
-    head: [u64; 2],
-    mask: [u64; 2],
+    /// The first block of `bytes`, and a bit for each of its bytes that lies past their end.
+    head: u8x16,
+    padding: u16,
     bytes: Box<[u8]>,
     /// Where the value that follows goes, and how deep it lies.
     place: Option<PlaceId>,
@@ -43,19 +45,19 @@ impl Default for Shapes {
 }
 
 impl Shapes {
-    /// `None` if the event has no known shape; `row` may then be half filled.
-    #[inline]
+    /// `text` holds `json`. `None` if the event has no known shape; `row` may then be half filled.
+    #[inline(never)]
     pub fn read(
         &self,
+        text: Text,
         json: &[u8],
         wanted: &Wanted,
         row: &mut Row,
         tape: &mut Vec<u8>,
     ) -> Option<()> {
-        let text = Padded::new(json)?;
         let (mut at, mut link) = (0, self.first);
         loop {
-            let found = [text.word(at), text.word(at + 8)];
+            let found = u8x16::from_array(*text.block(at));
             let mut gap = self.gaps.get(link as usize)?;
             while !gap.matches(found, json, at) {
                 gap = self.gaps.get(gap.otherwise as usize)?;
@@ -65,11 +67,11 @@ impl Shapes {
             if link == END {
                 return (at == json.len()).then_some(());
             }
-            let plain = match (*json.get(at)?, gap.place) {
-                (b'"', None) => text.string(at).map(|(_, end)| end),
-                (b'"', Some(place)) => text.string(at).map(|(string, end)| {
-                    wanted.put(place, Raw::Text(string), row);
-                    end
+            let plain = match (text.byte(at), gap.place) {
+                (b'"', None) => text.string(at).map(|quote| quote + 1),
+                (b'"', Some(place)) => text.string(at).map(|quote| {
+                    wanted.put(place, Raw::Text(&json[at + 1..quote]), row);
+                    quote + 1
                 }),
                 (first @ (b'0'..=b'9' | b'-'), None) => {
                     text.number(at, first == b'-').map(|(_, end)| end)
@@ -80,9 +82,9 @@ impl Shapes {
                         end
                     })
                 }
-                (b'n', _) => json[at..].starts_with(b"null").then_some(at + 4),
-                (b't', None) => json[at..].starts_with(b"true").then_some(at + 4),
-                (b'f', None) => json[at..].starts_with(b"false").then_some(at + 5),
+                (b'n', _) => text.block(at).starts_with(b"null").then_some(at + 4),
+                (b't', None) => text.block(at).starts_with(b"true").then_some(at + 4),
+                (b'f', None) => text.block(at).starts_with(b"false").then_some(at + 5),
                 // These belong in a gap, so this is another shape.
                 (b'{' | ..=b' ', _) => return None,
                 _ => None,
@@ -144,14 +146,9 @@ impl Shapes {
 
 impl Gap {
     fn new(bytes: &[u8], slot: Option<&Slot>, next: Link) -> Self {
-        let words = |byte: &dyn Fn(usize) -> Option<u8>| {
-            [0, 8].map(|start| {
-                u64::from_le_bytes(std::array::from_fn(|at| byte(start + at).unwrap_or(0)))
-            })
-        };
         Self {
-            head: words(&|at| bytes.get(at).copied()),
-            mask: words(&|at| bytes.get(at).map(|_| 0xff)),
+            head: u8x16::from_array(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0))),
+            padding: u16::MAX.unbounded_shl(bytes.len() as u32),
             bytes: bytes.into(),
             place: slot.and_then(|slot| slot.place),
             depth: slot.map_or(0, |slot| slot.depth),
@@ -162,8 +159,8 @@ impl Gap {
 
     /// Valid JSON holds no zero byte, so no gap matches the padding.
     #[inline(always)]
-    fn matches(&self, found: [u64; 2], json: &[u8], at: usize) -> bool {
-        ((found[0] & self.mask[0]) ^ self.head[0]) | ((found[1] & self.mask[1]) ^ self.head[1]) == 0
-            && (self.bytes.len() <= 16 || json[at..].starts_with(&self.bytes))
+    fn matches(&self, found: u8x16, json: &[u8], at: usize) -> bool {
+        found.simd_eq(self.head).to_bitmask() as u16 | self.padding == u16::MAX
+            && (self.bytes.len() <= BLOCK || json[at..].starts_with(&self.bytes))
     }
 }

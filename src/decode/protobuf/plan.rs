@@ -15,6 +15,9 @@ pub type CellId = usize;
 /// The cell that stands for the event itself.
 pub const EVENT: CellId = 0;
 
+/// Field numbers below this are found without a search.
+const QUICK_NUMBERS: u32 = 64;
+
 pub struct Plan {
     pub name: String,
     pub table: Table,
@@ -23,12 +26,11 @@ pub struct Plan {
 }
 
 /// What to do with the fields of one message.
-#[derive(Default)]
 pub struct Table {
     /// In order of field number.
-    pub entries: Vec<Entry>,
-    /// For the smallest field numbers, the position of their first entry or a later one.
-    pub starts: Vec<u16>,
+    entries: Vec<Entry>,
+    /// For each of the smallest field numbers, where its entries lie.
+    by_number: Vec<Range<usize>>,
 }
 
 pub struct Entry {
@@ -132,10 +134,21 @@ impl Plan {
 impl Table {
     fn new(mut entries: Vec<Entry>) -> Self {
         entries.sort_by_key(|entry| entry.number);
-        let last = entries.last().map_or(0, |entry| entry.number.min(u8::MAX.into()));
-        let starts =
-            (0..=last).map(|number| entries.partition_point(|entry| entry.number < number));
-        Self { starts: starts.map(|start| start.try_into().unwrap_or(u16::MAX)).collect(), entries }
+        let mut table = Self { entries, by_number: Vec::new() };
+        table.by_number = (0..QUICK_NUMBERS).map(|number| table.search(number)).collect();
+        table
+    }
+
+    #[inline(always)]
+    pub fn entries(&self, number: u32) -> &[Entry] {
+        &self.entries
+            [self.by_number.get(number as usize).cloned().unwrap_or_else(|| self.search(number))]
+    }
+
+    #[inline(never)]
+    fn search(&self, number: u32) -> Range<usize> {
+        let before = |number| self.entries.partition_point(|entry| entry.number < number);
+        before(number)..before(number + 1)
     }
 }
 

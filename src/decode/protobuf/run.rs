@@ -58,13 +58,8 @@ impl Run<'_> {
         let mut input = Cursor(bytes);
         while !input.0.is_empty() {
             let item = next_item(&mut input, depth)?;
-            let start = table.starts.get(item.number as usize).or(table.starts.last());
-            for entry in &table.entries[start.map_or(0, |start| usize::from(*start))..] {
-                if entry.number > item.number {
-                    break;
-                }
+            for entry in table.entries(item.number) {
                 match &entry.action {
-                    _ if entry.number < item.number => {}
                     Action::Keep(target) => self.keep(target, item, depth),
                     Action::Clear(cells) => self.cells[cells.clone()].fill(Cell::default()),
                     Action::Notice(cell) => self.cells[*cell].state = State::Present,

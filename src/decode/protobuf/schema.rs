@@ -36,7 +36,9 @@ impl LocalSchema {
             let own_name = || path.file_name().unwrap_or_default().display().to_string();
             let name = import.cloned().unwrap_or_else(own_name);
             if listed.iter().any(|(other, _)| *other == name) {
-                return Err(format!("two files are called {name}; Protobuf needs only the newest version"));
+                return Err(format!(
+                    "two files are called {name}; Protobuf needs only the newest version"
+                ));
             }
             listed.push((name.clone(), import.is_some()));
             pending.push((name, text.clone()));
