@@ -7,7 +7,7 @@ use rdkafka::types::RDKafkaConfRes;
 use super::error::Fault;
 use super::reader::{Item, Table};
 use super::{KafkaSettings, Secret};
-use crate::expr::Problem;
+use crate::expr::{Problem, nearest};
 
 /// Properties that the guarantee rests on: all their names, the one value that is right, and why.
 const FIXED: [(&[&str], &str, &str); 8] = [
@@ -111,7 +111,13 @@ fn check(name: &str, value: Option<&str>) -> Result<bool, Problem> {
     match ClientConfig::new().set(name, value).create_native_config() {
         Ok(_) => Ok(true),
         Err(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
-            Err(Problem::unknown("librdkafka property", name, COMMON))
+            let help = match nearest(name, &COMMON) {
+                Some(nearest) => format!("did you mean `{nearest}`?"),
+                None => {
+                    "its CONFIGURATION.md lists them; some differ from the Java client's".into()
+                }
+            };
+            Err(Problem::new(format!("librdkafka has no property `{name}`")).help(help))
         }
         Err(error) => {
             let problem =

@@ -17,7 +17,7 @@ use jiff::tz::TimeZone;
 use crate::value::{Field, FieldSet, Kind, OwnedValue, Row};
 
 pub use literal::parse_instant;
-pub use problem::Problem;
+pub use problem::{Problem, nearest};
 pub use types::{MAX_DIGITS, MAX_SCALE};
 
 /// What an expression is evaluated on.
