@@ -62,8 +62,8 @@ impl TimeUnit {
     }
 }
 
-/// Reads only the form that nearly all producers write, `2026-01-31T09:30:00.25Z`, in a third of the
-/// time that [`parse`] takes.
+/// Reads only the form that nearly all producers write, `2026-01-31T09:30:00.25Z`, several times
+/// faster than [`parse`].
 #[inline]
 pub(super) fn parse_utc(text: &[u8]) -> Option<i64> {
     let text = text.strip_suffix(b"Z").or_else(|| text.strip_suffix(b"+00:00"))?;
@@ -93,7 +93,10 @@ pub(super) fn parse(text: &[u8], zone: Option<&TimeZone>) -> Result<i64, &'stati
     let clock = pieces.date().to_datetime(pieces.time().unwrap_or(Time::midnight()));
     match pieces.to_numeric_offset() {
         Some(offset) => in_range(offset.to_timestamp(clock)),
-        None => in_zone(clock, zone),
+        None => {
+            let named = pieces.to_time_zone().map_err(|_| "names an unknown time zone")?;
+            in_zone(clock, named.as_ref().or(zone))
+        }
     }
 }
 

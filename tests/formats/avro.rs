@@ -116,6 +116,21 @@ fn local_files_may_use_each_others_types_in_any_order() {
 }
 
 #[test]
+fn versions_may_share_a_file_and_a_type_may_be_defined_twice() {
+    let geo = record_type("Geo", json!({ "city": "string" }));
+    let old = record_type("E", json!({ "geo": "Geo" }));
+    let new = record_type("E", json!({ "n": "int", "geo": "Geo", "next": ["null", "E"] }));
+    let whole = record_type("Whole", json!({ "geo": geo }));
+    let payload = encoded(
+        &local(&[&geo, &new]),
+        r#"{"n":1,"geo":{"city":"a"},"next":{"n":2,"geo":{"city":"b"}}}"#,
+    );
+    let mut probe = Probe::new(&local(&[&geo, &whole, &old, &new]), "geo.city:text next.n:int");
+    assert_eq!(probe.read(payload), "a|2");
+    assert_has(Probe::new(&local(&[&geo, &whole]), "").read(b"\x02a"), "list exactly one");
+}
+
+#[test]
 fn a_bare_datum_that_begins_like_a_frame_is_read_unless_it_could_be_one() {
     let schema = record_type("E", json!({ "count": "int", "name": "string" }));
     let mut probe = Probe::new(&local(&[&schema]), "count:int name:text");

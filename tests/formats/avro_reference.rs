@@ -198,9 +198,7 @@ fn any_choice_of_fields_reads_what_the_library_wrote() {
                 let datum =
                     damaged(&payload[HEADER_BYTES..], b"\0\x01\x02\x03\x04\x7f\x80\xff", random);
                 let payload = [&payload[..HEADER_BYTES], &datum].concat();
-                let (read, skipped) = (probe.read(&payload), skipper.read(&payload));
-                let verdict = if read.starts_with("BAD") { &read } else { "" };
-                assert_eq!(verdict, skipped, "seed {seed}: the fields wanted decided the verdict");
+                probe.assert_same_verdict(&mut skipper, &payload, seed);
             }
         }
     }

@@ -104,6 +104,14 @@ impl Probe {
         self.read_record(&record(payload))
     }
 
+    /// Checks that a probe that wants nothing accepts and rejects just as this one does.
+    #[track_caller]
+    fn assert_same_verdict(&mut self, skipper: &mut Self, payload: &[u8], seed: u64) {
+        let read = self.read(payload);
+        let verdict = if read.starts_with("BAD") { &read } else { "" };
+        assert_eq!(verdict, skipper.read(payload), "seed {seed}");
+    }
+
     fn read_record(&mut self, record: &OwnedRecord) -> String {
         match self.decoder.decode(record, &mut self.row) {
             Err(Undecoded::Bad(cause)) => return format!("BAD {cause}"),

@@ -160,9 +160,7 @@ fn any_choice_of_fields_reads_as_the_library_reads_messages_that_follow_each_oth
             let mut skipper = Probe::new(&local, "");
             for _ in 0..10 {
                 let payload = damaged(&payload, b"\x02\x08\x0a\x0b\x0c\x7f\x80\xff", random);
-                let (read, skipped) = (probe.read(&payload), skipper.read(&payload));
-                let verdict = if read.starts_with("BAD") { &read } else { "" };
-                assert_eq!(verdict, skipped, "seed {seed}: the fields wanted decided the verdict");
+                probe.assert_same_verdict(&mut skipper, &payload, seed);
             }
         }
     }

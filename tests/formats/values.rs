@@ -99,6 +99,7 @@ fn a_time_with_no_offset_is_read_in_its_fields_zone() {
     assert_eq!(shown(&berlin, Raw::Text(b"2026-07-01T12:00:00Z")), "2026-07-01T12:00:00Z");
     assert_eq!(shown(&berlin, Raw::Text(b"2026-10-25T02:30:00")), "2026-10-25T00:30:00Z");
     assert_eq!(shown(&berlin, Raw::LocalTime(0, TimeUnit::Micros)), "1969-12-31T23:00:00Z");
+    assert_eq!(shown(&berlin, Raw::Text(b"2026-07-01T12:00[Asia/Seoul]")), "2026-07-01T03:00:00Z");
     assert_eq!(shown(&berlin, Raw::Date(20_484)), "2026-01-30T23:00:00Z");
 }
 

@@ -19,6 +19,7 @@ pub struct LocalSchema {
     pub fingerprints: Vec<[u8; 8]>,
     /// It only defines a type that another file uses.
     pub is_part: bool,
+    needs_others: bool,
 }
 
 impl LocalSchema {
@@ -46,7 +47,8 @@ impl LocalSchema {
             }
         }
         let mut parsed: Vec<Self> = parsed.into_iter().flatten().collect();
-        let inner: HashSet<String> = parsed.iter().flat_map(Self::inner_names).collect();
+        let inner: HashSet<String> =
+            parsed.iter().filter(|local| local.needs_others).flat_map(Self::inner_names).collect();
         for local in &mut parsed {
             let name = local.schema.nodes[local.schema.root].name();
             local.is_part = name.is_some_and(|name| inner.contains(name));
@@ -68,7 +70,9 @@ impl LocalSchema {
     }
 
     fn parse(text: &str, known: &[&str]) -> Result<Self, String> {
-        let (schema, text) = match Schema::parse(text, &[]) {
+        let alone = Schema::parse(text, &[]);
+        let needs_others = alone.is_err();
+        let (schema, text) = match alone {
             Ok(schema) => (schema, text.to_owned()),
             Err(_) => {
                 let schema = Schema::parse(text, known)?;
@@ -86,7 +90,7 @@ impl LocalSchema {
         if fingerprints.is_empty() {
             return Err("it has no canonical form".into());
         }
-        Ok(Self { schema: Arc::new(schema), text, fingerprints, is_part: false })
+        Ok(Self { schema: Arc::new(schema), text, fingerprints, is_part: false, needs_others })
     }
 
     fn meaning(&self) -> Json {
