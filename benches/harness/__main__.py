@@ -21,7 +21,7 @@ from .options import parse
 from .processes import Failed, say
 from .results import Results, Sample, figures, key
 from .targets import INTERVALS_MS
-from .workloads import BY_NAME, JVM_PEERS, Workload, named
+from .workloads import BY_NAME, ENGINES, JVM_PEERS, Workload, named
 
 TRICKLE_RATE = 50_000
 
@@ -52,8 +52,9 @@ def drain_trials(bench: Bench, options: Namespace, workload: Workload) -> Iterat
             build.java_classpath()
         if name == "clickhouse":
             build.clickhouse_python()
-            # It is slow and has no JIT to warm up. Fewer events a key would be unfair, though.
-            large = workload if workload.scales_keys else workload.quarter()
+        if name == "clickhouse" or (name in ENGINES and workload.scales_keys):
+            # These take minutes at full size. Fewer keys can only favour them.
+            large = workload.scaled(0.25)
         bench.data(large)
         bench.data(large.quarter())
         for database in options.databases if name == "tallyfold" else ["postgres"]:

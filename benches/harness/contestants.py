@@ -117,12 +117,15 @@ def jvm(main_class: str, run: Run) -> Used:
         "org.slf4j.simpleLogger.defaultLogLevel": "warn",
     }
     flags = [f"-D{name}={value}" for name, value in settings.items()]
-    if run.workload.scales_keys:
-        # With large state, a heap that starts small spends its time on growing.
+    # Or a compiler thread could end, and take the record of its CPU time with it.
+    flags.append("-XX:-UseDynamicNumberOfCompilerThreads")
+    if run.workload.scales_keys or main_class == "FlinkSql":
+        # With much on it, a heap that starts small spends its time on collecting and growing.
         flags.append("-Xms3g")
     used = run.measure(["java", *flags, "-cp", build.java_classpath(), main_class])
     run.check_database(run.data)
-    return used
+    jit_cpu_s = int((run.scratch / "stdout").read_text()) / 1e9
+    return used | {"cpu_s": used["cpu_s"] - jit_cpu_s, "jit_cpu_s": jit_cpu_s}
 
 
 def clickhouse(run: Run) -> Used:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from statistics import geometric_mean, median
 
 from .results import Results, key
-from .workloads import BY_NAME, DRAINED, TENFOLD
+from .workloads import BY_NAME, DRAINED, ENGINES, TENFOLD
 
 DATABASES = ("postgres", "mysql", "mariadb", "sqlite")
 INTERVALS_MS = (1_000, 100)
@@ -20,8 +20,7 @@ def against_peers(results: Results) -> Iterator[Target]:
     for name in (workload.name for workload in DRAINED):
         if not (ours := results.figures(key(name, "tallyfold"))):
             continue
-        engines = ("flink", "streams", "clickhouse")
-        costs = [(f.cpu_ns, peer) for peer in engines if (f := results.figures(key(name, peer)))]
+        costs = [(f.cpu_ns, peer) for peer in ENGINES if (f := results.figures(key(name, peer)))]
         if costs:
             cost, best = min(costs)
             yield f"{name}: against the best engine, {best}", cost / ours.cpu_ns, "≥", 3, "×"

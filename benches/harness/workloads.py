@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 MILLION = 1_000_000
 JVM_PEERS = ("java", "flink", "streams")
-PEERS = (*JVM_PEERS, "clickhouse")
+ENGINES = ("flink", "streams", "clickhouse")
+PEERS = ("java", *ENGINES)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ public final class FlinkSql {
       Map.of("country", "geo.country", "os", "client.os", "plan", "account.plan");
 
   public static void main(String[] arguments) throws Exception {
+    // Flink sets the schema for each event, on which Avro's fast reader would plan all over again.
+    System.setProperty("org.apache.avro.fastread", "false");
     var flink = TableEnvironment.create(Configuration.fromMap(Map.of(
         "parallelism.default", "1",
         "pipeline.object-reuse", "true",
@@ -48,6 +50,7 @@ public final class FlinkSql {
       inserts.addInsertSql("INSERT INTO " + table.name() + " " + query(table));
     }
     inserts.execute().await();
+    Jit.printCost();
     System.exit(0);
   }
 

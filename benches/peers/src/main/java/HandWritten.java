@@ -75,5 +75,6 @@ public final class HandWritten implements Job.State {
         }
       }
     }
+    Jit.printCost();
   }
 }

@@ -157,5 +157,6 @@ public final class Streams implements Processor<byte[], byte[], Void, Void>, Job
       // Or the broker would compact them while the next contestant runs.
       admin.deleteTopics(List.of(id + "-totals-changelog", id + "-clicks-changelog")).all().get();
     }
+    Jit.printCost();
   }
 }
