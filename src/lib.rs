@@ -3,12 +3,20 @@
 //! The product is the binary. The library exists for its tests, benchmarks and fuzz targets and
 //! has no stable interface. `docs/architecture.md` maps the modules.
 
+pub mod cli;
 pub mod config;
 pub mod decode;
 pub mod encode;
+pub mod error;
 pub mod expr;
+pub mod fold;
+pub mod http;
 pub mod input;
+pub mod kafka;
 pub mod metrics;
+pub mod pipeline;
+pub mod progress;
 pub mod registry;
 pub mod rollup;
+pub mod store;
 pub mod value;

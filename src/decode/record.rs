@@ -7,6 +7,10 @@ pub trait Record {
     fn payload(&self) -> Option<&[u8]>;
     fn key(&self) -> Option<&[u8]>;
     fn timestamp_ms(&self) -> Option<i64>;
+    /// The epoch of the leader that wrote it, or -1.
+    fn leader_epoch(&self) -> i32 {
+        -1
+    }
     /// The header at this position, as its name and value.
     fn header(&self, index: usize) -> Option<(&[u8], Option<&[u8]>)>;
 }

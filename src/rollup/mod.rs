@@ -1,5 +1,28 @@
-//! What a rollup is, and its totals in memory.
+//! What a rollup is, and its totals in memory. Nothing here reads a clock or does I/O.
 
+mod bucket;
+mod cell;
+mod definition;
+mod key;
+mod repeats;
+mod shape;
+mod sketch;
+mod sorted;
 mod spec;
+mod totals;
 
-pub use spec::{BucketSize, Function, Measure, Repeats, Rollup, Start, TimeBounds};
+pub use bucket::{Bucketer, MICROS_PER_DAY};
+pub use cell::{Aggregate, Cell, Stamp};
+pub use definition::{Change, Definition};
+pub use key::{key_values, push_key_value};
+pub use repeats::{Identity, Remembered, RepeatMemory};
+pub use shape::{LAST_EVENT_AT, Shape};
+pub use sketch::Sketch;
+pub use sorted::SortedRows;
+pub use spec::{BucketSize, Function, MAX_MEASURES, Measure, Repeats, Rollup, Start, TimeBounds};
+pub use totals::Totals;
+
+/// A duration in microseconds, the unit of all times here.
+pub fn micros(duration: std::time::Duration) -> i64 {
+    i64::try_from(duration.as_micros()).unwrap_or(i64::MAX).min(i64::MAX / 8)
+}

@@ -8,6 +8,8 @@ use jiff::tz::TimeZone;
 use crate::expr::Expr;
 use crate::value::Field;
 
+pub const MAX_MEASURES: usize = 100;
+
 #[derive(Clone, Debug)]
 pub struct Rollup {
     /// Also the table's name.
@@ -81,7 +83,8 @@ pub struct Repeats {
 }
 
 /// Where a new rollup begins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Start {
     Earliest,
     Latest,

@@ -1,0 +1,99 @@
+//! The command line, a file for each command.
+
+mod ddl;
+mod logging;
+mod run;
+mod signals;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{Parser, Subcommand};
+
+use crate::config::{self, Needs, Plan};
+use crate::error::{Error, Result};
+use logging::LogFormat;
+
+/// Turns Kafka events into always-current totals in your SQL database, exactly once.
+#[derive(Parser)]
+#[command(name = "tallyfold", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+/// The options of every command.
+#[derive(clap::Args)]
+struct Common {
+    /// The configuration file
+    #[arg(
+        short,
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "TALLYFOLD_CONFIG",
+        default_value = "tallyfold.toml"
+    )]
+    config: PathBuf,
+    /// How logs are written to standard error
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        env = "TALLYFOLD_LOG_FORMAT",
+        default_value = "text"
+    )]
+    log_format: LogFormat,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Ddl(ddl::Args),
+}
+
+impl Common {
+    fn plan(&self, needs: Needs) -> Result<Arc<Plan>> {
+        Ok(Arc::new(config::load_for(needs, &self.config).map_err(Box::new)?))
+    }
+}
+
+/// Exit 0 is success, 1 a failure or a difference found, 2 bad usage or configuration.
+pub fn main() -> ExitCode {
+    let Cli { command, common } = Cli::parse();
+    logging::init(common.log_format, matches!(command, Command::Run(_)));
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let runtime = runtime.expect("threads can be started");
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Run(args) => args.run(&common).await,
+            Command::Ddl(args) => args.run(&common).await,
+        }
+    });
+    let code = match outcome {
+        Ok(()) => 0,
+        Err(error) => {
+            let code = if error.is_usage() { 2 } else { 1 };
+            logging::report(error, common.log_format);
+            code
+        }
+    };
+    // A call to a broker that is down may still be blocking.
+    runtime.shutdown_background();
+    ExitCode::from(code)
+}
+
+/// Writes to standard output. A reader that has gone, as `head` does, is no failure.
+fn print(text: impl std::fmt::Display) -> Result<()> {
+    use std::io::Write;
+    match writeln!(std::io::stdout().lock(), "{text}") {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Error::Failed(format!("can't write the output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,90 @@
+//! What one rollup made of a range of one partition's offsets.
+
+use std::collections::BTreeMap;
+
+use crate::decode::OwnedRecord;
+use crate::progress::{Anchor, Progress, Stop, Tally};
+use crate::rollup::{Remembered, Totals};
+
+/// Checksums wrap here, so that SQL can add two of them in a signed 64-bit integer.
+pub const CHECKSUM_MODULUS: i64 = 1 << 62;
+
+/// The offsets `from..to`. It is stored whole or not at all, and never changes once sealed.
+pub struct Batch {
+    pub partition: i32,
+    pub generation: i64,
+    pub from: i64,
+    pub to: i64,
+    pub anchor: Option<Anchor>,
+    pub tally: Tally,
+    pub totals: Totals,
+    pub buckets: BTreeMap<i64, BucketSum>,
+    pub rejects: Vec<Reject>,
+    pub remembered: Option<Remembered>,
+    /// The times of its first and last event.
+    pub event_times: Option<(i64, i64)>,
+    pub caught_up_at: Option<i64>,
+    pub stop: Option<Stop>,
+}
+
+impl Batch {
+    /// Whether the batch may be stored: the whole of exactly-once.
+    //
+    // A stalls holding 40..60. B takes over and stores 40..75.
+    // A wakes, expects 40, finds 75, and must write nothing.
+    pub fn follows(&self, progress: &Progress, generation: i64) -> bool {
+        self.from == progress.next_offset && self.generation == generation
+    }
+}
+
+/// Which events a bucket holds. Kafka can't say whether it still has them all; a recount that
+/// arrives at the same sum can.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct BucketSum {
+    pub events: i64,
+    pub checksum: i64,
+}
+
+impl BucketSum {
+    /// The sum of one event. The hash, SplitMix64's finalizer, is part of the storage format.
+    #[inline]
+    pub fn of_event(partition: i32, offset: i64, is_repeat: bool) -> Self {
+        let place = (offset as u64) << 1 | u64::from(is_repeat);
+        let mut hash =
+            place.wrapping_add((partition as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        hash = (hash ^ hash >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        hash = (hash ^ hash >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        Self { events: 1, checksum: ((hash ^ hash >> 31) >> 2) as i64 }
+    }
+}
+
+impl std::ops::AddAssign for BucketSum {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.events += other.events;
+        self.checksum = (self.checksum + other.checksum) & (CHECKSUM_MODULUS - 1);
+    }
+}
+
+pub struct Reject {
+    pub record: OwnedRecord,
+    pub cause: String,
+}
+
+impl Reject {
+    pub fn bytes_in_memory(&self) -> usize {
+        let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
+        let record = &self.record;
+        let headers = record.headers.iter().map(|(name, value)| 48 + name.len() + length(value));
+        let parts = length(&record.payload) + length(&record.key) + headers.sum::<usize>();
+        size_of::<Self>() + self.cause.len() + parts
+    }
+}
+
+/// What has become of a stored reject. A recount obeys it, whatever the event looks like today.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Rejected,
+    Filtered,
+    Counted { is_repeat: bool },
+}

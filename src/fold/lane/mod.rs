@@ -1,0 +1,313 @@
+//! One rollup's pass over one partition.
+
+use std::collections::BTreeMap;
+use std::mem::{replace, take};
+use std::sync::Arc;
+
+use super::Decoded;
+use super::batch::{Batch, BucketSum, Reject, Verdict};
+use crate::decode::{OwnedRecord, Record};
+use crate::progress::{Anchor, Stop, Tally};
+use crate::rollup::{Bucketer, RepeatMemory, Shape, Totals, micros};
+
+mod event;
+
+/// This many unfit keys, before any that fits, speak for the whole topic.
+const UNFIT_KEYS_TO_REFUSE: u64 = 10;
+
+/// Where a lane begins, and the rules that the database holds for it.
+pub struct Opening {
+    pub partition: i32,
+    pub generation: i64,
+    pub offset: i64,
+    pub anchor: Option<Anchor>,
+    /// The log once seemed truncated, so only the anchor itself can confirm it.
+    pub doubts_log: bool,
+    /// The memory as of `offset`; by default an empty one.
+    pub repeats: Option<RepeatMemory>,
+    /// Earlier events are filtered.
+    pub start_time: i64,
+    /// Earlier buckets have expired; without buckets, earlier events have.
+    pub expired_before: i64,
+    /// `u64::MAX`: no run of rejects stops the lane.
+    pub max_rejects_in_a_row: u64,
+}
+
+impl Default for Opening {
+    fn default() -> Self {
+        Self {
+            partition: 0,
+            generation: 0,
+            offset: 0,
+            anchor: None,
+            doubts_log: false,
+            repeats: None,
+            start_time: i64::MIN,
+            expired_before: i64::MIN,
+            max_rejects_in_a_row: u64::MAX,
+        }
+    }
+}
+
+pub struct Lane {
+    shape: Arc<Shape>,
+    /// The batch being filled; `to` is the next offset.
+    open: Batch,
+    bucketer: Bucketer,
+    /// The last event's bucket, and what is yet to be added to its sum in `open`.
+    bucket: (i64, BucketSum),
+    repeats: Option<RepeatMemory>,
+    /// The stored anchor, until the log has shown that it still stands.
+    unconfirmed: Option<Anchor>,
+    doubts_log: bool,
+    start_time: i64,
+    max_ahead_us: i64,
+    expired_before: i64,
+    max_rejects_in_a_row: u64,
+    /// `events_read` at the last reject, and how many rejects in a row end there.
+    reject_run: (i64, u64),
+    events_read: i64,
+    unfit_keys: u64,
+    reject_bytes: usize,
+    /// In a recount: the verdicts on stored rejects, by offset.
+    verdicts: Option<BTreeMap<i64, Verdict>>,
+    /// In a recount without buckets: the keys of expired events, whose rows may have begun anew.
+    expired_keys: Totals,
+    last_verdict: Verdict,
+    key: Vec<u8>,
+}
+
+impl Lane {
+    pub fn new(shape: &Arc<Shape>, opening: Opening) -> Self {
+        let rollup = &shape.rollup;
+        Self {
+            shape: shape.clone(),
+            open: empty_batch(
+                shape,
+                opening.partition,
+                opening.generation,
+                opening.offset,
+                opening.anchor,
+            ),
+            bucketer: Bucketer::new(rollup),
+            bucket: (0, BucketSum::default()),
+            repeats: opening.repeats.or_else(|| rollup.repeats.as_ref().map(RepeatMemory::new)),
+            unconfirmed: opening.anchor,
+            doubts_log: opening.doubts_log,
+            start_time: opening.start_time,
+            max_ahead_us: micros(rollup.time_bounds.max_ahead),
+            expired_before: opening.expired_before,
+            max_rejects_in_a_row: opening.max_rejects_in_a_row,
+            reject_run: (0, 0),
+            events_read: 0,
+            unfit_keys: 0,
+            reject_bytes: 0,
+            verdicts: None,
+            expired_keys: Totals::new(0),
+            last_verdict: Verdict::Filtered,
+            key: Vec::new(),
+        }
+    }
+
+    /// Makes this a recount, which obeys the stored rejects and applies no clock bound: what was
+    /// too far ahead when it was first read may no longer be.
+    pub fn obey(&mut self, verdicts: impl IntoIterator<Item = (i64, Verdict)>) {
+        self.verdicts.get_or_insert_default().extend(verdicts);
+    }
+
+    pub fn next_offset(&self) -> i64 {
+        self.open.to
+    }
+
+    /// Where reading has to begin, or `None` once it has stopped.
+    pub fn read_from(&self) -> Option<i64> {
+        self.wanted_offset().map(|next| self.unconfirmed.map_or(next, |anchor| anchor.offset))
+    }
+
+    pub(super) fn wanted_offset(&self) -> Option<i64> {
+        self.open.stop.is_none().then_some(self.open.to)
+    }
+
+    /// Whether the log has been seen to continue what was counted.
+    pub fn is_confirmed(&self) -> bool {
+        self.unconfirmed.is_none()
+    }
+
+    pub fn stop(&self) -> Option<&Stop> {
+        self.open.stop.as_ref()
+    }
+
+    /// Folds nothing more. What it has folded can still be sealed.
+    pub fn stop_for(&mut self, stop: Stop) {
+        self.open.stop.get_or_insert(stop);
+    }
+
+    pub fn expire_before(&mut self, expired_before: i64) {
+        self.expired_before = self.expired_before.max(expired_before);
+    }
+
+    /// Notes that the log has no more records below `offset`: the rest are transaction markers,
+    /// aborted or compacted.
+    pub fn reach(&mut self, offset: i64) {
+        if offset >= self.open.to && self.unconfirmed.take().is_some() && self.doubts_log {
+            self.stop_for(Stop::Truncated { counted_to: self.open.to, end: None });
+        }
+        if self.open.stop.is_none() {
+            self.open.to = self.open.to.max(offset);
+        }
+    }
+
+    pub fn has_unsealed(&self) -> bool {
+        self.open.to > self.open.from
+    }
+
+    pub fn unsealed_keys(&self) -> usize {
+        self.open.totals.len()
+    }
+
+    pub fn unsealed_bytes(&self) -> usize {
+        let remembered = self.repeats.as_ref().map_or(0, RepeatMemory::unflushed_bytes);
+        let buckets = self.open.buckets.len() * 48;
+        self.open.totals.bytes_in_memory() + buckets + self.reject_bytes + remembered
+    }
+
+    pub fn repeat_memory_bytes(&self) -> usize {
+        self.repeats.as_ref().map_or(0, RepeatMemory::bytes_in_memory)
+    }
+
+    /// What became of the last record.
+    pub fn last_verdict(&self) -> Verdict {
+        self.last_verdict
+    }
+
+    pub fn expired_keys(&self) -> &Totals {
+        &self.expired_keys
+    }
+
+    /// Hands over all that was folded since the last batch, and goes on with an empty one.
+    pub fn seal(&mut self) -> Batch {
+        self.leave_bucket(self.bucket.0);
+        self.reject_bytes = 0;
+        let Batch { partition, generation, to, anchor, .. } = self.open;
+        let mut next = empty_batch(&self.shape, partition, generation, to, anchor);
+        next.stop.clone_from(&self.open.stop);
+        if self.has_unsealed() {
+            self.open.remembered = self.repeats.as_mut().map(RepeatMemory::seal);
+        }
+        replace(&mut self.open, next)
+    }
+
+    /// Drops what only a flush would need, so that a long recount doesn't gather it.
+    pub fn shed(&mut self) {
+        self.open.rejects.clear();
+        self.repeats.as_mut().map(RepeatMemory::seal);
+    }
+
+    pub(super) fn check_anchor(&mut self, records: &[impl Record]) {
+        let Some(anchor) = self.unconfirmed else { return };
+        let Some(found) = records.iter().find(|record| record.offset() >= anchor.offset) else {
+            return;
+        };
+        let is_gone = found.offset() != anchor.offset;
+        if anchor.is_contradicted_by(anchor_of(found), self.open.to) || is_gone && self.doubts_log {
+            self.stop_for(Stop::Truncated { counted_to: self.open.to, end: None });
+        }
+        self.unconfirmed = None;
+    }
+
+    pub(super) fn move_anchor(&mut self, records: &[impl Record]) {
+        let read = &records[..records.partition_point(|record| record.offset() < self.open.to)];
+        if let Some(last) = read.last().filter(|last| last.offset() >= self.open.from)
+            && self.open.anchor.is_none_or(|anchor| anchor.offset < last.offset())
+        {
+            self.open.anchor = Some(anchor_of(last));
+        }
+    }
+
+    #[inline]
+    pub(super) fn take(&mut self, record: &impl Record, decoded: Decoded<'_>, now_us: i64) {
+        if record.offset() < self.open.to || self.open.stop.is_some() {
+            return;
+        }
+        self.open.to = record.offset() + 1;
+        self.events_read += 1;
+        let stored = self.verdicts.as_ref().and_then(|all| all.get(&record.offset()).copied());
+        let outcome = match (decoded, stored) {
+            (Decoded::Tombstone, _) | (_, Some(Verdict::Rejected | Verdict::Filtered)) => {
+                Ok(self.filter())
+            }
+            (Decoded::Bad(cause), _) => Err(cause.to_owned()),
+            (Decoded::Row(row), Some(Verdict::Counted { is_repeat })) => {
+                self.fold_event(record, row, now_us, Some(is_repeat))
+            }
+            (Decoded::Row(row), None) => self.fold_event(record, row, now_us, None),
+        };
+        self.last_verdict = outcome.unwrap_or_else(|cause| self.reject(record, cause));
+    }
+
+    #[inline]
+    fn filter(&mut self) -> Verdict {
+        self.open.tally.filtered += 1;
+        Verdict::Filtered
+    }
+
+    #[cold]
+    fn reject(&mut self, record: &impl Record, cause: String) -> Verdict {
+        if self.unfit_keys >= UNFIT_KEYS_TO_REFUSE && self.max_rejects_in_a_row < u64::MAX {
+            // Give the batch up, so that the mended rollup reads these events again.
+            let Batch { partition, generation, from, .. } = self.open;
+            self.bucket.1 = BucketSum::default();
+            self.open = empty_batch(&self.shape, partition, generation, from, None);
+            self.stop_for(Stop::KeysUnfitForRepeats { cause });
+            return Verdict::Rejected;
+        }
+        let (last, run) = self.reject_run;
+        let count = if last + 1 == self.events_read { run + 1 } else { 1 };
+        self.reject_run = (self.events_read, count);
+        if count >= self.max_rejects_in_a_row {
+            self.stop_for(Stop::RejectsInARow { count, last_cause: cause.clone() });
+        }
+        let reject = Reject { record: OwnedRecord::copy_of(record), cause };
+        self.reject_bytes += reject.bytes_in_memory();
+        self.open.rejects.push(reject);
+        self.open.tally.rejected += 1;
+        Verdict::Rejected
+    }
+
+    fn leave_bucket(&mut self, next: i64) {
+        let sum = take(&mut self.bucket.1);
+        if sum.events > 0 {
+            *self.open.buckets.entry(self.bucket.0).or_default() += sum;
+        }
+        self.bucket.0 = next;
+    }
+}
+
+fn empty_batch(
+    shape: &Shape,
+    partition: i32,
+    generation: i64,
+    at: i64,
+    anchor: Option<Anchor>,
+) -> Batch {
+    Batch {
+        partition,
+        generation,
+        from: at,
+        to: at,
+        anchor,
+        tally: Tally::default(),
+        totals: Totals::new(shape.width),
+        buckets: BTreeMap::new(),
+        rejects: Vec::new(),
+        remembered: None,
+        event_times: None,
+        caught_up_at: None,
+        stop: None,
+    }
+}
+
+fn anchor_of(record: &impl Record) -> Anchor {
+    let (offset, epoch) = (record.offset(), record.leader_epoch());
+    Anchor { offset, epoch, timestamp_ms: record.timestamp_ms() }
+}

@@ -1,0 +1,53 @@
+//! The service's HTTP endpoints.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::routing::get;
+use tokio::net::TcpListener;
+
+use crate::config::Plan;
+use crate::error::{Error, Result};
+use crate::metrics;
+use crate::pipeline::Health;
+
+const DEFAULT_ADDRESS: SocketAddr =
+    SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9464);
+
+/// Serves in the background, and gives its address. If the configuration names none and the
+/// default is taken, as by a second instance on this host, it takes any free port.
+pub async fn serve(plan: &Arc<Plan>, health: Arc<Health>) -> Result<SocketAddr> {
+    let wanted = plan.http.listen.unwrap_or(DEFAULT_ADDRESS);
+    let listener = match TcpListener::bind(wanted).await {
+        Err(_) if plan.http.listen.is_none() => TcpListener::bind((wanted.ip(), 0)).await,
+        listener => listener,
+    };
+    let failed = |cause| {
+        Error::Failed(format!("can't listen on {wanted}: {cause}\nhelp: change `http.listen`"))
+    };
+    let listener = listener.map_err(failed)?;
+    let address = listener.local_addr().map_err(failed)?;
+    let routes = Router::new()
+        .route(
+            "/metrics",
+            get(async || ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], metrics::render())),
+        )
+        // Restarting mends no outage, and a process whose worker fails ends by itself.
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness))
+        .with_state(health);
+    tracing::info!(%address, "serving HTTP");
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(address)
+}
+
+async fn readiness(State(health): State<Arc<Health>>) -> (StatusCode, &'static str) {
+    if health.is_ready() {
+        (StatusCode::OK, "ready\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
+    }
+}

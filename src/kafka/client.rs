@@ -1,0 +1,169 @@
+//! What all Kafka clients share: their settings, their log, and their errors.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::{ClientConfig, ClientContext};
+
+use super::{Error, Result};
+use crate::config::KafkaSettings;
+
+/// Every client meets the same outage, again and again.
+const WARN_EVERY: Duration = Duration::from_secs(5);
+
+/// The user's properties on top of ours and of a role's `defaults`.
+pub fn client_config(settings: &KafkaSettings, defaults: &[(&str, &str)]) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    let common = [
+        ("bootstrap.servers", settings.brokers.as_str()),
+        ("client.id", "tallyfold"),
+        ("socket.keepalive.enable", "true"),
+        ("reconnect.backoff.max.ms", "2000"),
+        ("enable.metrics.push", "false"),
+    ];
+    let own = settings.properties.iter().map(|(name, value)| (name.as_str(), value.expose()));
+    for (name, value) in common.into_iter().chain(defaults.iter().copied()).chain(own) {
+        config.set(name, value);
+    }
+    let is_debugging = config.get("debug").is_some();
+    config.set_log_level(if is_debugging {
+        RDKafkaLogLevel::Debug
+    } else {
+        RDKafkaLogLevel::Warning
+    });
+    config
+}
+
+/// Makes a client. rdkafka's own error would quote the value at fault, which may be a secret.
+pub fn create<T: FromClientConfigAndContext<C>, C: ClientContext>(
+    config: &ClientConfig,
+    context: C,
+) -> Result<T> {
+    config.create_with_context(context).map_err(|error| {
+        let cause = match error {
+            KafkaError::ClientConfig(_, cause, name, _) => format!("{name}: {cause}"),
+            KafkaError::ClientCreation(cause) => cause,
+            _ => "a value holds a NUL".into(),
+        };
+        Error::Settings(Context::new(config).scrub(&cause))
+    })
+}
+
+pub struct Context {
+    secrets: Vec<String>,
+    last_error: Mutex<Option<Error>>,
+    /// Counts callbacks, since `poll` does not tell whether it served one.
+    served: AtomicU64,
+}
+
+impl Context {
+    pub fn new(config: &ClientConfig) -> Self {
+        let is_secret = |name: &str| {
+            ["password", "secret", "passphrase", ".pem", ".config"]
+                .iter()
+                .any(|end| name.ends_with(end))
+        };
+        let properties = config.config_map().into_iter();
+        let secrets = properties.filter(|(name, value)| is_secret(name) && !value.is_empty());
+        let secrets = secrets.map(|(_, value)| value.to_string()).collect();
+        Self { secrets, last_error: Mutex::default(), served: AtomicU64::new(0) }
+    }
+
+    fn scrub(&self, text: &str) -> String {
+        self.secrets.iter().fold(text.into(), |text, secret| text.replace(secret, "<secret>"))
+    }
+
+    /// Why the brokers can't be reached, which says more than a call's own "timed out".
+    pub fn take_error(&self) -> Option<Error> {
+        self.last_error.lock().expect("no holder panics").take()
+    }
+
+    pub(super) fn note_served(&self) {
+        self.served.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+impl AsRef<Self> for Context {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+impl ClientContext for Context {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.note_served();
+        let is_serious = (level as i32) <= RDKafkaLogLevel::Warning as i32;
+        // Failed connections also arrive as errors, and one role's settings are harmless in another.
+        if is_serious && !matches!(facility, "FAIL" | "CONFWARN") {
+            warn_now_and_then(&format!("Kafka: {}", self.scrub(message)));
+        } else {
+            tracing::debug!(facility, "{}", self.scrub(message));
+        }
+    }
+
+    fn stats_raw(&self, _: &[u8]) {
+        self.note_served();
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        use RDKafkaErrorCode::{AllBrokersDown, Authentication, SaslAuthenticationFailed};
+        let mut last = self.last_error.lock().expect("no holder panics");
+        let error = match error.rdkafka_error_code() {
+            Some(Authentication | SaslAuthenticationFailed) => Error::Denied(self.scrub(reason)),
+            // It follows the error that gives the cause.
+            Some(AllBrokersDown) if last.is_some() => return,
+            _ => Error::Unavailable(self.scrub(reason)),
+        };
+        warn_now_and_then(&error.to_string());
+        *last = Some(error);
+    }
+}
+
+impl ConsumerContext for Context {}
+
+fn warn_now_and_then(message: &str) {
+    static LAST: Mutex<Option<Instant>> = Mutex::new(None);
+    let mut last = LAST.lock().expect("no holder panics");
+    if last.is_none_or(|at| at.elapsed() >= WARN_EVERY) {
+        *last = Some(Instant::now());
+        tracing::warn!("{message}");
+    } else {
+        tracing::debug!("{message}");
+    }
+}
+
+/// Serves all of a consumer's waiting callbacks, and hands on what else its queue holds.
+pub(super) fn drain<C: ConsumerContext + AsRef<Context>>(
+    consumer: &BaseConsumer<C>,
+    mut each: impl FnMut(KafkaResult<BorrowedMessage<'_>>),
+) {
+    use rdkafka::consumer::Consumer;
+    let served = &(**consumer.context()).as_ref().served;
+    loop {
+        let before = served.load(Ordering::Relaxed);
+        match consumer.poll(Duration::ZERO) {
+            Some(event) => each(event),
+            None if served.load(Ordering::Relaxed) == before => return,
+            None => {}
+        }
+    }
+}
+
+/// Settings that the guarantee rests on. The configuration may not name them.
+pub(super) fn consumer_config(settings: &KafkaSettings, defaults: &[(&str, &str)]) -> ClientConfig {
+    let mut config = client_config(settings, defaults);
+    config
+        .set("group.id", &settings.group)
+        .set("enable.auto.commit", "false")
+        .set("enable.auto.offset.store", "false")
+        .set("auto.offset.reset", "error")
+        .set("isolation.level", "read_committed")
+        .set("allow.auto.create.topics", "false")
+        .set("check.crcs", "true");
+    config
+}

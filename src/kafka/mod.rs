@@ -1,0 +1,35 @@
+//! Kafka, through librdkafka.
+//!
+//! Owning partitions and reading them are apart: a [`Member`] takes part in the group and never
+//! fetches, and a [`Reader`] fetches from any offset and belongs to no group. So a partition can be
+//! held, rewound or read twice at once without touching a rebalance.
+
+mod client;
+mod inspector;
+mod member;
+mod raw;
+mod reader;
+
+pub use client::{Context, client_config, create};
+pub use inspector::{Inspector, Isolation};
+pub use member::{Member, Rebalance};
+pub use raw::Message;
+pub use reader::{Failure, Reader, Run};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("Kafka is unavailable: {0}")]
+    Unavailable(String),
+    #[error("Kafka refused the login: {0}\nhelp: check the credentials in `kafka.properties`")]
+    Denied(String),
+    #[error("the Kafka topic {0} does not exist\nhelp: create it, or mend the stream's `topic`")]
+    NoTopic(String),
+    #[error("Kafka does not let this user see the topic {0}\nhelp: grant Describe and Read on it")]
+    Forbidden(String),
+    #[error("`kafka.properties` is invalid: {0}")]
+    Settings(String),
+    #[error("the Kafka client failed for good: {0}")]
+    Fatal(String),
+}

@@ -1,0 +1,254 @@
+//! The calls into librdkafka that the rdkafka crate does not wrap. All `unsafe` code is here.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::thread::Thread;
+use std::time::Duration;
+
+use rdkafka::bindings as c;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR;
+
+use super::Context;
+use crate::decode::Record;
+
+/// A record, or an event of its partition such as its end. It is only ever lent by a [`Queue`],
+/// whose client therefore outlives it.
+#[repr(transparent)]
+pub struct Message(NonNull<c::rd_kafka_message_t>);
+
+/// # Safety
+/// `start` is null, or points to `length` bytes that live for `'a`.
+#[inline]
+unsafe fn bytes<'a>(start: *const c_void, length: usize) -> Option<&'a [u8]> {
+    // SAFETY: the caller's promise.
+    (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start.cast(), length) })
+}
+
+impl Message {
+    #[inline]
+    fn fields(&self) -> &c::rd_kafka_message_t {
+        // SAFETY: it is valid until it is dropped.
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline]
+    pub(super) fn is_record(&self) -> bool {
+        self.fields().err == NO_ERROR
+    }
+
+    #[inline]
+    pub(super) fn is_beside(&self, other: &Self) -> bool {
+        let (ours, its) = (self.fields(), other.fields());
+        (ours.rkt, ours.partition) == (its.rkt, its.partition)
+    }
+
+    pub(super) fn code(&self) -> RDKafkaErrorCode {
+        self.fields().err.into()
+    }
+
+    /// Its topic and partition.
+    pub(super) fn place(&self) -> Option<(&str, i32)> {
+        let topic = NonNull::new(self.fields().rkt)?;
+        // SAFETY: the message holds a reference to its topic, which owns the name.
+        let name = unsafe { CStr::from_ptr(c::rd_kafka_topic_name(topic.as_ptr())) };
+        Some((name.to_str().ok()?, self.fields().partition))
+    }
+}
+
+impl Record for Message {
+    #[inline]
+    fn offset(&self) -> i64 {
+        self.fields().offset
+    }
+
+    /// In an error, this is its description.
+    #[inline]
+    fn payload(&self) -> Option<&[u8]> {
+        // SAFETY: the message owns these bytes.
+        unsafe { bytes(self.fields().payload, self.fields().len) }
+    }
+
+    #[inline]
+    fn key(&self) -> Option<&[u8]> {
+        // SAFETY: the message owns these bytes.
+        unsafe { bytes(self.fields().key, self.fields().key_len) }
+    }
+
+    fn timestamp_ms(&self) -> Option<i64> {
+        // SAFETY: the message is valid, and the type's pointer may be null.
+        Some(unsafe { c::rd_kafka_message_timestamp(self.0.as_ptr(), ptr::null_mut()) })
+            .filter(|ms| *ms != -1)
+    }
+
+    fn leader_epoch(&self) -> i32 {
+        // SAFETY: the message is valid.
+        unsafe { c::rd_kafka_message_leader_epoch(self.0.as_ptr()) }
+    }
+
+    // rdkafka's accessor panics on a name that is not UTF-8.
+    #[inline]
+    fn header(&self, index: usize) -> Option<(&[u8], Option<&[u8]>)> {
+        let (mut headers, mut name, mut value, mut length) =
+            (ptr::null_mut(), ptr::null(), ptr::null(), 0);
+        // SAFETY: the message owns its parsed headers, and the pointers are set on success.
+        unsafe {
+            let found = c::rd_kafka_message_headers(self.0.as_ptr(), &raw mut headers) == NO_ERROR
+                && c::rd_kafka_header_get_all(
+                    headers,
+                    index,
+                    &raw mut name,
+                    &raw mut value,
+                    &raw mut length,
+                ) == NO_ERROR;
+            found.then(|| (CStr::from_ptr(name).to_bytes(), bytes(value, length)))
+        }
+    }
+}
+
+impl Drop for Message {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: we own it.
+        unsafe { c::rd_kafka_message_destroy(self.0.as_ptr()) }
+    }
+}
+
+/// A queue of our own on a consumer.
+pub(super) struct Queue {
+    queue: NonNull<c::rd_kafka_queue_t>,
+    messages: Vec<Message>,
+    to_wake: Box<Thread>,
+    consumer: Arc<BaseConsumer<Context>>,
+}
+
+impl Queue {
+    /// The calling thread is unparked whenever the queue stops being empty.
+    pub fn new(consumer: &Arc<BaseConsumer<Context>>, batch_size: usize) -> Self {
+        unsafe extern "C" fn wake(_: *mut c::rd_kafka_t, thread: *mut c_void) {
+            // SAFETY: the box lives until the callback is removed, under the queue's lock.
+            unsafe { &*thread.cast::<Thread>() }.unpark();
+        }
+        // SAFETY: the client is valid.
+        let queue = NonNull::new(unsafe { c::rd_kafka_queue_new(consumer.client().native_ptr()) });
+        let queue = Self {
+            queue: queue.expect("librdkafka aborts rather than fail"),
+            messages: Vec::with_capacity(batch_size),
+            to_wake: Box::new(std::thread::current()),
+            consumer: consumer.clone(),
+        };
+        let thread = ptr::from_ref(&*queue.to_wake).cast_mut().cast();
+        // SAFETY: see `wake`.
+        unsafe { c::rd_kafka_queue_cb_event_enable(queue.queue.as_ptr(), Some(wake), thread) };
+        queue
+    }
+
+    /// Has a partition's messages come here. Call it before assigning the partition.
+    pub fn attract(&self, topic: &str, partition: i32) {
+        let topic = CString::new(topic).expect("topic names hold no NUL");
+        // SAFETY: the partition's queue is a counted reference, which is released here.
+        unsafe {
+            let source = c::rd_kafka_queue_get_partition(self.client(), topic.as_ptr(), partition);
+            if !source.is_null() {
+                c::rd_kafka_queue_forward(source, self.queue.as_ptr());
+                c::rd_kafka_queue_destroy(source);
+            }
+        }
+    }
+
+    /// Lends the messages that are waiting, up to a batch of them.
+    pub fn take<T>(&mut self, read: impl FnOnce(&[Message]) -> T) -> T {
+        let (start, room) = (self.messages.as_mut_ptr().cast(), self.messages.capacity());
+        // SAFETY: the vector is empty, a `Message` is such a pointer, and the call fills as many
+        // as it returns.
+        unsafe {
+            let count = c::rd_kafka_consume_batch_queue(self.queue.as_ptr(), 0, start, room);
+            self.messages.set_len(count.try_into().unwrap_or(0));
+        }
+        let outcome = read(&self.messages);
+        self.messages.clear();
+        outcome
+    }
+
+    /// A topic's id, which rdkafka's metadata lacks, and its number of partitions. The id is empty
+    /// if the broker gives none.
+    pub fn describe(
+        &self,
+        topic: &str,
+        timeout: Duration,
+    ) -> Result<(String, usize), RDKafkaErrorCode> {
+        let topic = CString::new(topic).expect("topic names hold no NUL");
+        let timeout_ms = timeout.as_millis().try_into().unwrap_or(i32::MAX);
+        // SAFETY: the request copies its arguments, and its one reply is read before it is freed.
+        unsafe {
+            let operation = c::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
+            let options = c::rd_kafka_AdminOptions_new(self.client(), operation);
+            c::rd_kafka_AdminOptions_set_request_timeout(
+                options,
+                timeout_ms,
+                [0; 256].as_mut_ptr(),
+                256,
+            );
+            let topics =
+                c::rd_kafka_TopicCollection_of_topic_names([topic.as_ptr()].as_mut_ptr(), 1);
+            c::rd_kafka_DescribeTopics(self.client(), topics, options, self.queue.as_ptr());
+            c::rd_kafka_TopicCollection_destroy(topics);
+            c::rd_kafka_AdminOptions_destroy(options);
+            let event =
+                c::rd_kafka_queue_poll(self.queue.as_ptr(), timeout_ms.saturating_add(1000));
+            if event.is_null() {
+                return Err(RDKafkaErrorCode::OperationTimedOut);
+            }
+            let description = read_description(event);
+            c::rd_kafka_event_destroy(event);
+            description
+        }
+    }
+
+    fn client(&self) -> *mut c::rd_kafka_t {
+        self.consumer.client().native_ptr()
+    }
+}
+
+/// # Safety
+/// `event` is the reply to a `DescribeTopics` request.
+unsafe fn read_description(
+    event: *mut c::rd_kafka_event_t,
+) -> Result<(String, usize), RDKafkaErrorCode> {
+    // SAFETY: all that is read here is owned by the event.
+    unsafe {
+        let (mut topics, mut partitions) = (0, 0);
+        if c::rd_kafka_event_error(event) != NO_ERROR {
+            return Err(c::rd_kafka_event_error(event).into());
+        }
+        let result = c::rd_kafka_event_DescribeTopics_result(event);
+        let descriptions = c::rd_kafka_DescribeTopics_result_topics(result, &raw mut topics);
+        if topics == 0 {
+            return Err(RDKafkaErrorCode::UnknownTopicOrPartition);
+        }
+        let error = c::rd_kafka_TopicDescription_error(*descriptions);
+        if !error.is_null() && c::rd_kafka_error_code(error) != NO_ERROR {
+            return Err(c::rd_kafka_error_code(error).into());
+        }
+        c::rd_kafka_TopicDescription_partitions(*descriptions, &raw mut partitions);
+        let id = c::rd_kafka_TopicDescription_topic_id(*descriptions);
+        let high = c::rd_kafka_Uuid_most_significant_bits(id) as u64;
+        let id =
+            uuid::Uuid::from_u64_pair(high, c::rd_kafka_Uuid_least_significant_bits(id) as u64);
+        Ok((if id.is_nil() { String::new() } else { id.to_string() }, partitions))
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.messages.clear();
+        // SAFETY: we own the queue, and the client is still alive.
+        unsafe {
+            c::rd_kafka_queue_cb_event_enable(self.queue.as_ptr(), None, ptr::null_mut());
+            c::rd_kafka_queue_destroy(self.queue.as_ptr());
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! The service: workers that read and fold, a writer for each rollup, and what watches over them.
+
+mod caught_up;
+mod feed;
+mod job;
+mod partition;
+mod patience;
+mod slot;
+mod survey;
+mod worker;
+mod writer;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use dashmap::DashMap;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+
+pub use job::{Opened, Outcome};
+pub use slot::Slot;
+
+use crate::config::Plan;
+use crate::error::{Error, Result};
+use crate::kafka::{Inspector, Isolation};
+use crate::registry::Registry;
+use crate::rollup::Shape;
+use crate::store::{self, Changes, Store};
+use caught_up::Goal;
+use patience::Patience;
+use slot::SlotStatus;
+use survey::Survey;
+use worker::{Exit, Worker};
+
+/// How long leaving the group may take, after the final flush.
+const LEAVE_DEADLINE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Forever,
+    /// Until the offsets that were the end at the start are stored.
+    UntilCaughtUp,
+    /// Likewise, but on all partitions and outside the group. It is as safe as any second owner.
+    CatchUpAlone,
+}
+
+/// What probes ask.
+#[derive(Default)]
+pub struct Health {
+    ready: AtomicBool,
+}
+
+impl Health {
+    /// Whether workers run, and Kafka and the database answer.
+    pub fn is_ready(&self) -> bool {
+        self.ready.load(Ordering::Relaxed)
+    }
+}
+
+/// What workers, writers and the supervisor share. None of it is touched per event.
+struct Shared {
+    plan: Arc<Plan>,
+    mode: Mode,
+    /// A rollup is known by its position here.
+    shapes: Vec<Arc<Shape>>,
+    store: Store,
+    inspector: Inspector,
+    registry: Option<Registry>,
+    runtime: tokio::runtime::Handle,
+    survey: watch::Sender<Arc<Survey>>,
+    /// By rollup and partition, for the partitions that this process owns.
+    board: DashMap<(usize, i32), SlotStatus>,
+    /// Told whenever the board changes.
+    progressed: tokio::sync::Notify,
+    workers_assigned: AtomicUsize,
+    is_stopping: AtomicBool,
+}
+
+impl Shared {
+    fn topics(&self) -> Vec<&str> {
+        let mut topics: Vec<_> = self.shapes.iter().map(|shape| &*shape.rollup.topic).collect();
+        topics.sort_unstable();
+        topics.dedup();
+        topics
+    }
+
+    fn workers(&self) -> usize {
+        if self.mode == Mode::CatchUpAlone { 1 } else { self.plan.kafka.workers }
+    }
+}
+
+pub fn now_us() -> i64 {
+    jiff::Timestamp::now().as_microsecond()
+}
+
+/// Runs until `stop`, or as `mode` says, and then flushes what it holds.
+pub async fn run(
+    plan: Arc<Plan>,
+    mode: Mode,
+    health: Arc<Health>,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
+    let registry = plan.registry.as_ref().map(Registry::new).transpose();
+    let shared = Arc::new(Shared {
+        mode,
+        shapes: plan.rollups().map(Shape::of).collect(),
+        store: Store::open(&plan.database)?,
+        inspector: Inspector::new(&plan.kafka, Isolation::Uncommitted)?,
+        registry: registry.map_err(|error| Error::Usage(error.to_string()))?,
+        runtime: tokio::runtime::Handle::current(),
+        survey: watch::Sender::default(),
+        board: DashMap::new(),
+        progressed: tokio::sync::Notify::new(),
+        workers_assigned: AtomicUsize::new(0),
+        is_stopping: AtomicBool::new(false),
+        plan,
+    });
+    let mut stop = std::pin::pin!(stop);
+    let goal = tokio::select! {
+        goal = start(&shared) => goal?,
+        () = &mut stop => return Ok(()),
+    };
+
+    let mut tasks = JoinSet::new();
+    let writers = (0..shared.shapes.len()).map(|rollup| {
+        // It needs no bound of its own: a worker has one flush and one load out for a rollup.
+        let (sender, jobs) = mpsc::unbounded_channel();
+        tasks.spawn(writer::run(shared.clone(), rollup, jobs));
+        sender
+    });
+    let writers: Vec<_> = writers.collect();
+    tasks.spawn(survey::run(shared.clone(), health.clone()));
+    let (exit_sender, mut exits) = mpsc::unbounded_channel();
+    let partitions = goal.as_ref().filter(|_| mode == Mode::CatchUpAlone).map(Goal::partitions);
+    let spawn =
+        |_| Worker::spawn(shared.clone(), writers.clone(), partitions.clone(), exit_sender.clone());
+    let workers: Vec<_> = (0..shared.workers()).map(spawn).collect();
+    drop(exit_sender);
+    tracing::info!(rollups = shared.shapes.len(), workers = workers.len(), "started");
+
+    let outcome = tokio::select! {
+        () = stop => Ok(()),
+        outcome = async { goal.as_ref().expect("is checked below").reached(&shared).await }, if goal.is_some() => outcome,
+        exit = exits.recv() => Err(match exit {
+            Some(Exit::Failed(error)) => error,
+            _ => Error::Failed("a worker ended unexpectedly".into()),
+        }),
+        _ = tasks.join_next() => Err(Error::Failed("a writer ended unexpectedly".into())),
+    };
+
+    health.ready.store(false, Ordering::Relaxed);
+    shared.is_stopping.store(true, Ordering::Relaxed);
+    workers.iter().for_each(std::thread::Thread::unpark);
+    let flushed = async {
+        for _ in &workers {
+            exits.recv().await;
+        }
+    };
+    let _ =
+        tokio::time::timeout(shared.plan.flush.deadline + Duration::from_secs(1), flushed).await;
+    // The channel closes once every worker has left the group.
+    let _ = tokio::time::timeout(LEAVE_DEADLINE, exits.recv()).await;
+    tracing::info!("stopped");
+    outcome
+}
+
+/// Waits for the services, and readies the tables. A refused login is not waited for here, where
+/// it is nearly always a typing error.
+async fn start(shared: &Shared) -> Result<Option<Goal>> {
+    let mut patience = Patience::new();
+    loop {
+        match try_start(shared).await {
+            Err(error) if error.passes() && !error.is_denied() && !patience.is_out_for(&error) => {
+                patience.wait(&error).await;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+async fn try_start(shared: &Shared) -> Result<Option<Goal>> {
+    for shape in &shared.shapes {
+        match shared.store.prepare(shape, Changes::AnyWhileEmpty).await {
+            // That stops this rollup only; it is reported for each of its partitions.
+            Err(store::Error::Failed(cause)) if shared.store.has_books().await? => {
+                tracing::debug!(rollup = shape.name(), "{cause}");
+            }
+            outcome => outcome?,
+        }
+    }
+    if shared.mode != Mode::Forever {
+        return Goal::present_ends(shared).await.map(Some);
+    }
+    for topic in shared.topics() {
+        match shared.inspector.topic(topic).await {
+            // The other topics go on meanwhile.
+            Ok(_) | Err(crate::kafka::Error::NoTopic(_) | crate::kafka::Error::Forbidden(_)) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(None)
+}

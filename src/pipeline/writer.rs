@@ -1,0 +1,264 @@
+//! A rollup's writer: it loads and flushes for all workers, one transaction at a time. Each rollup
+//! has its own, so that one whose table is locked or broken holds up no other.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::job::{Flush, Job, Load, Opened, Outcome, Reply};
+use super::patience::{Patience, set_up};
+use super::{Shared, now_us};
+use crate::error::{Error, Result};
+use crate::fold::Batch;
+use crate::metrics;
+use crate::progress::LogId;
+use crate::rollup::Shape;
+use crate::store::sql::Mode;
+use crate::store::{self, Beginning, Changes, Flushed};
+
+/// While Kafka is down, a flush goes ahead after this long without its word on the topic's id.
+const WAIT_FOR_TOPIC_ID: Duration = Duration::from_secs(1);
+/// How often a flush is tried while the database is otherwise well.
+const ATTEMPTS: u32 = 3;
+/// Pruning gives way to the next flush after this long.
+const PRUNE_FOR: Duration = Duration::from_millis(200);
+
+struct Writer {
+    shared: Arc<Shared>,
+    rollup: usize,
+    shape: Arc<Shape>,
+    load_patience: Patience,
+    prune_at: Instant,
+}
+
+pub async fn run(shared: Arc<Shared>, rollup: usize, mut jobs: UnboundedReceiver<Job>) {
+    let shape = shared.shapes[rollup].clone();
+    let mut writer =
+        Writer { shared, rollup, shape, load_patience: Patience::new(), prune_at: Instant::now() };
+    writer.count(&Flushed::default());
+    metrics::FLUSH_FAILURES.with_label_values(&[writer.shape.name()]);
+    let mut waiting = Vec::new();
+    while jobs.recv_many(&mut waiting, usize::MAX).await > 0 {
+        let (mut flushes, mut loads) = (Vec::new(), Vec::new());
+        for job in waiting.drain(..) {
+            match job {
+                Job::Flush(flush) => flushes.push(flush),
+                Job::Load(load) => loads.push(load),
+            }
+        }
+        // Flushes go first, or a load would give an offset that is about to move.
+        if !flushes.is_empty() {
+            writer.flush(flushes).await;
+        }
+        for load in loads {
+            writer.load(load).await;
+        }
+    }
+}
+
+impl Writer {
+    async fn load(&mut self, Load { tickets, reply_to }: Load) {
+        let mut partitions: Vec<_> = tickets.iter().map(|ticket| ticket.partition).collect();
+        partitions.sort_unstable();
+        let opened = match self.open(&partitions).await {
+            Ok(opened) => {
+                set_up("database", true);
+                self.load_patience = Patience::new();
+                opened
+            }
+            Err(error) if error.passes() => {
+                self.load_patience.warn(&error);
+                partitions.iter().map(|_| Opened::NotYet).collect()
+            }
+            Err(error) => {
+                let cause = self.note_stop(&partitions, &error).await;
+                partitions.iter().map(|_| Opened::Failed(cause.clone())).collect()
+            }
+        };
+        let mut tickets = tickets;
+        tickets.sort_unstable_by_key(|ticket| ticket.partition);
+        reply_to.send(Reply::Opened {
+            rollup: self.rollup,
+            lanes: tickets.into_iter().zip(opened).collect(),
+        });
+    }
+
+    /// The partitions must be in order.
+    async fn open(&self, partitions: &[i32]) -> Result<Vec<Opened>> {
+        let Shared { store, inspector, plan, .. } = &*self.shared;
+        let (shape, topic) = (&self.shape, &self.shape.rollup.topic);
+        // A restore may have taken the tables back, or away.
+        store.prepare(shape, Changes::Additions).await?;
+        let mut positions = store.positions(shape, partitions).await?;
+        if positions.is_none() {
+            let (described, bounds) = inspector.whole(topic).await?;
+            let is_compacted = inspector.is_compacted(topic).await.unwrap_or(false);
+            store
+                .begin_partitions(
+                    shape,
+                    &Beginning { log: described.log, bounds, is_compacted },
+                    now_us(),
+                )
+                .await?;
+            positions = store.positions(shape, partitions).await?;
+        }
+        let Some(positions) = positions else {
+            return Ok(partitions.iter().map(|_| Opened::NotYet).collect());
+        };
+        let bounds = inspector.bounds(topic, partitions).await?;
+        let log = inspector.topic(topic).await?.log;
+        let open = |(position, bounds): (store::Position, Option<_>)| {
+            let Some(bounds) = bounds else { return Opened::NotYet };
+            let lane = position.into_lane(shape, &log, bounds, plan.rejects.max_in_a_row);
+            Opened::Lane(Box::new(lane), log.clone())
+        };
+        Ok(positions.into_iter().zip(bounds).map(open).collect())
+    }
+
+    async fn flush(&mut self, flushes: Vec<Flush>) {
+        let has_events =
+            |flush: &Flush| flush.batches.iter().any(|(_, _, batch)| batch.to > batch.from);
+        let present = if flushes.iter().any(has_events) {
+            self.present_log().await
+        } else {
+            LogId::default()
+        };
+        let (mut batches, mut replies) = (Vec::new(), Vec::new());
+        for Flush { batches: theirs, reply_to } in flushes {
+            let places = theirs.into_iter().map(|(ticket, log, batch)| {
+                let is_of_this_log = log.mismatch(&present).is_none();
+                batches.extend(is_of_this_log.then_some(batch));
+                (ticket, is_of_this_log.then(|| batches.len() - 1))
+            });
+            replies.push((reply_to, places.collect::<Vec<_>>()));
+        }
+        let outcomes = if batches.is_empty() { Vec::new() } else { self.store(&batches).await };
+        let is_stored = |outcome: &Outcome| matches!(outcome, Outcome::Stored { .. });
+        let owns_first = batches
+            .iter()
+            .zip(&outcomes)
+            .any(|(batch, outcome)| batch.partition == 0 && is_stored(outcome));
+        // The memory must be free before the workers hear that it is.
+        drop(batches);
+        if owns_first && self.shared.mode != super::Mode::Forever {
+            self.prune().await;
+        }
+        for (reply_to, places) in replies {
+            let outcome = |(ticket, at): (_, Option<usize>)| {
+                (ticket, at.map_or(Outcome::Lost, |at| outcomes[at].clone()))
+            };
+            reply_to.send(Reply::Flushed {
+                rollup: self.rollup,
+                outcomes: places.into_iter().map(outcome).collect(),
+            });
+        }
+        if owns_first {
+            self.prune().await;
+        }
+    }
+
+    /// Asked after the reading and before the writing, so that no event of a re-created topic is
+    /// counted under the old one's offsets.
+    async fn present_log(&self) -> LogId {
+        let topic = self.shared.inspector.topic_within(&self.shape.rollup.topic, WAIT_FOR_TOPIC_ID);
+        topic.await.map(|topic| topic.log).unwrap_or_default()
+    }
+
+    /// Tries the identical batches until the database decides; an outage is waited out.
+    async fn store(&self, batches: &[Batch]) -> Vec<Outcome> {
+        let (store, name) = (&self.shared.store, self.shape.name());
+        let (mut patience, mut attempts) = (Patience::new(), 0);
+        let outcome = loop {
+            let started = Instant::now();
+            let error = match store.flush(&self.shape, batches, now_us()).await {
+                Ok(flushed) => {
+                    set_up("database", true);
+                    metrics::FLUSH_SECONDS
+                        .with_label_values(&[name])
+                        .observe(started.elapsed().as_secs_f64());
+                    self.count(&flushed);
+                    let stored = Outcome::Stored { expired_before: flushed.expired_before };
+                    return flushed
+                        .stored
+                        .iter()
+                        .map(|won| if *won { stored.clone() } else { Outcome::Lost })
+                        .collect();
+                }
+                Err(error) => error,
+            };
+            metrics::FLUSH_FAILURES.with_label_values(&[name]).inc();
+            if !error.passes() {
+                let partitions: Vec<_> = batches.iter().map(|batch| batch.partition).collect();
+                break Outcome::Failed(self.note_stop(&partitions, &error.into()).await);
+            }
+            if async { store.begin(Mode::Snapshot).await?.commit().await }.await.is_err() {
+                patience.wait(&error.into()).await;
+                continue;
+            }
+            attempts += 1;
+            if attempts == ATTEMPTS {
+                tracing::warn!(
+                    rollup = name,
+                    "a flush keeps failing, and is read again in smaller ones: {error}"
+                );
+                break Outcome::TooLarge;
+            }
+            tracing::warn!(rollup = name, "a flush failed, and is tried again: {error}");
+        };
+        vec![outcome; batches.len()]
+    }
+
+    async fn note_stop(&self, partitions: &[i32], error: &Error) -> String {
+        let cause = format!("{} can't be stored: {error}", self.shape.name());
+        if let Err(error) =
+            self.shared.store.note_stop(&self.shape.rollup, partitions, &cause).await
+        {
+            tracing::debug!("could not record a stop: {error}");
+        }
+        cause
+    }
+
+    fn count(&self, Flushed { tally, rows, .. }: &Flushed) {
+        let name = self.shape.name();
+        let outcomes = [
+            ("counted", tally.counted),
+            ("filtered", tally.filtered),
+            ("rejected", tally.rejected),
+            ("expired", tally.expired),
+        ];
+        for (outcome, events) in outcomes {
+            metrics::EVENTS.with_label_values(&[name, outcome]).inc_by(events.unsigned_abs());
+        }
+        metrics::FLUSH_ROWS.with_label_values(&[name]).inc_by(*rows);
+        if *rows > 0 {
+            metrics::EVENTS_PER_ROW
+                .with_label_values(&[name])
+                .set(tally.counted as f64 / *rows as f64);
+        }
+    }
+
+    async fn prune(&mut self) {
+        let (started, keep_rejects) = (Instant::now(), self.shared.plan.rejects.keep);
+        while self.prune_at <= started && started.elapsed() < PRUNE_FOR {
+            match self.shared.store.prune(&self.shape, keep_rejects, now_us()).await {
+                Ok(true) => continue,
+                Ok(false) => {}
+                Err(error) => {
+                    tracing::warn!(rollup = self.shape.name(), "could not prune: {error}")
+                }
+            }
+            // Without buckets, finding the expired rows reads the whole table.
+            let rollup = &self.shape.rollup;
+            let longest =
+                Duration::from_secs(if rollup.bucket.is_none() && rollup.keep.is_some() {
+                    3600
+                } else {
+                    60
+                });
+            let shortest_keep = rollup.keep.map_or(keep_rejects, |keep| keep.min(keep_rejects));
+            self.prune_at =
+                Instant::now() + (shortest_keep / 100).clamp(Duration::from_secs(1), longest);
+        }
+    }
+}

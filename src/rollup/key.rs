@@ -1,0 +1,44 @@
+//! A row's key as bytes: its bucket, then its `group_by` values. Keys sort as the table's index
+//! does.
+
+use crate::value::{Kind, Value};
+
+#[inline]
+pub fn push_key_value(key: &mut Vec<u8>, value: Value<'_>) {
+    match value {
+        Value::Text(text) => {
+            key.extend_from_slice(text);
+            key.push(0);
+        }
+        Value::Int(number) | Value::Time(number) => {
+            key.extend_from_slice(&(number ^ i64::MIN).to_be_bytes());
+        }
+        Value::Decimal(units) => key.extend_from_slice(&(units ^ i128::MIN).to_be_bytes()),
+        // Adding zero makes -0.0 and 0.0 one value.
+        Value::Float(number) => key.extend_from_slice(&(number + 0.0).to_be_bytes()),
+        Value::Bool(flag) => key.push(flag.into()),
+        Value::Null => unreachable!("a null is rejected or has a default"),
+    }
+}
+
+/// The values that [`push_key_value`] wrote, given their kinds.
+pub fn key_values<'a>(mut key: &'a [u8], kinds: &[Kind]) -> impl Iterator<Item = Value<'a>> {
+    fn take<const N: usize>(key: &mut &[u8]) -> [u8; N] {
+        let (head, rest) = key.split_first_chunk().expect("a key holds all its values");
+        *key = rest;
+        *head
+    }
+    kinds.iter().map(move |kind| match kind {
+        Kind::Text => {
+            let end = memchr::memchr(0, key).expect("text in a key ends with NUL");
+            let text = &key[..end];
+            key = &key[end + 1..];
+            Value::Text(text)
+        }
+        Kind::Int => Value::Int(i64::from_be_bytes(take(&mut key)) ^ i64::MIN),
+        Kind::Time => Value::Time(i64::from_be_bytes(take(&mut key)) ^ i64::MIN),
+        Kind::Decimal { .. } => Value::Decimal(i128::from_be_bytes(take(&mut key)) ^ i128::MIN),
+        Kind::Float => Value::Float(f64::from_be_bytes(take(&mut key))),
+        Kind::Bool => Value::Bool(take(&mut key) != [0]),
+    })
+}

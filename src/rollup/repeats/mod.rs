@@ -1,0 +1,247 @@
+//! The memory by which one partition tells repeats. Its verdicts follow from the log alone: no
+//! wall clock, flush or restart changes them.
+
+use hashbrown::HashTable;
+
+use super::{Repeats, micros};
+
+/// The clock moves once in each stretch of this many offsets...
+const BLOCK_OFFSETS: i64 = 256;
+/// ...that brings its events to at least this many, so that a few stray times are outvoted.
+const BLOCK_EVENTS: usize = 128;
+/// An identity's events are indexed in slices of this many windows, so that a busy identity
+/// never makes a long search.
+const WINDOWS_PER_SLICE: u32 = 32;
+const ENTRY_BYTES: usize = 24;
+
+/// 96 bits of a hash of the `by` values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity {
+    low: u64,
+    high: u32,
+}
+
+impl Identity {
+    #[inline]
+    pub fn of(values: &[u8]) -> Self {
+        let hash = xxhash_rust::xxh3::xxh3_128(values);
+        Self { low: hash as u64, high: (hash >> 64) as u32 }
+    }
+}
+
+/// An event that was no repeat.
+#[derive(Clone, Copy)]
+struct Entry {
+    low: u64,
+    high: u32,
+    /// How far the clock was past `time` on arrival. A late event is remembered from then, or its
+    /// own double would be missed.
+    late_seconds: u32,
+    time: i64,
+}
+
+impl Entry {
+    const FREE: i64 = i64::MIN;
+
+    #[inline]
+    fn seen_at(self) -> i64 {
+        self.time + i64::from(self.late_seconds) * 1_000_000
+    }
+}
+
+/// What a batch adds to the stored memory.
+#[derive(Default)]
+pub struct Remembered {
+    entries: Vec<u8>,
+    /// The latest time from which one of them is remembered.
+    pub seen_until: i64,
+    /// The clock after the batch, in its stored form.
+    pub clock: Vec<u8>,
+    /// Entries seen before this are forgotten.
+    pub horizon: i64,
+}
+
+impl Remembered {
+    /// The new entries in their stored form, in pieces that any database takes.
+    pub fn pieces(&self) -> impl Iterator<Item = &[u8]> {
+        self.entries.chunks(ENTRY_BYTES * 40_000)
+    }
+}
+
+pub struct RepeatMemory {
+    window: i64,
+    retention: i64,
+    slice_shift: u32,
+    entries: Vec<Entry>,
+    index: HashTable<u32>,
+    free: Vec<u32>,
+    added_since_sweep: usize,
+    /// The highest median event time of any block so far.
+    clock: i64,
+    block: i64,
+    block_times: Vec<i64>,
+    unflushed: Remembered,
+}
+
+impl RepeatMemory {
+    pub fn new(repeats: &Repeats) -> Self {
+        let window = micros(repeats.window).max(1);
+        Self {
+            window,
+            retention: window + micros(repeats.grace),
+            slice_shift: (window.ilog2() + 1 + WINDOWS_PER_SLICE.ilog2()).min(62),
+            entries: Vec::new(),
+            index: HashTable::new(),
+            free: Vec::new(),
+            added_since_sweep: 0,
+            clock: i64::MIN / 2,
+            block: -1,
+            block_times: Vec::new(),
+            unflushed: Remembered::default(),
+        }
+    }
+
+    /// Takes up the stored [`Remembered::clock`].
+    pub fn restore_clock(&mut self, stored: &[u8]) {
+        let mut words = stored.as_chunks().0.iter().map(|word| i64::from_le_bytes(*word));
+        if let (Some(clock), Some(block)) = (words.next(), words.next()) {
+            (self.clock, self.block, self.block_times) = (clock, block, words.collect());
+        }
+    }
+
+    /// Takes up one of the stored [`Remembered::pieces`].
+    pub fn restore_entries(&mut self, piece: &[u8]) {
+        for [low, middle, time] in piece.as_chunks::<8>().0.as_chunks().0 {
+            let middle = u64::from_le_bytes(*middle);
+            let entry = Entry {
+                low: u64::from_le_bytes(*low),
+                high: middle as u32,
+                late_seconds: (middle >> 32) as u32,
+                time: i64::from_le_bytes(*time),
+            };
+            if entry.seen_at() >= self.horizon() {
+                self.insert(entry);
+            }
+        }
+    }
+
+    /// Whether no event has ever reached it.
+    pub fn is_unused(&self) -> bool {
+        self.block < 0
+    }
+
+    pub fn bytes_in_memory(&self) -> usize {
+        let lists = self.entries.capacity() * size_of::<Entry>() + self.free.capacity() * 4;
+        lists + self.index.allocation_size()
+    }
+
+    pub fn unflushed_bytes(&self) -> usize {
+        self.unflushed.entries.len()
+    }
+
+    #[inline]
+    pub fn is_repeat(&self, identity: Identity, time: i64) -> bool {
+        let in_slice = |slice| {
+            let found = self.index.find(slice_hash(identity.low, slice), |at| {
+                let entry = self.entries[*at as usize];
+                (entry.low, entry.high) == (identity.low, identity.high)
+                    && (entry.time - time).abs() < self.window
+                    && entry.seen_at() >= self.horizon()
+            });
+            found.is_some()
+        };
+        let first = (time - self.window) >> self.slice_shift;
+        let last = (time + self.window) >> self.slice_shift;
+        in_slice(last) || (first != last && in_slice(first))
+    }
+
+    /// Remembers an event that is no repeat.
+    #[inline]
+    pub fn remember(&mut self, Identity { low, high }: Identity, time: i64) {
+        let late = u64::try_from(self.clock - time).unwrap_or(0).div_ceil(1_000_000);
+        let entry = Entry { low, high, late_seconds: late.try_into().unwrap_or(u32::MAX), time };
+        self.insert(entry);
+        let middle = u64::from(entry.late_seconds) << 32 | u64::from(high);
+        let words = [low.to_le_bytes(), middle.to_le_bytes(), time.to_le_bytes()];
+        let is_first = self.unflushed.entries.is_empty();
+        self.unflushed.entries.extend_from_slice(words.as_flattened());
+        if is_first || entry.seen_at() > self.unflushed.seen_until {
+            self.unflushed.seen_until = entry.seen_at();
+        }
+    }
+
+    /// Moves the clock on, after an event's verdict.
+    #[inline]
+    pub fn observe(&mut self, offset: i64, time: i64) {
+        let block = offset / BLOCK_OFFSETS;
+        if block != self.block && self.block_times.len() >= BLOCK_EVENTS {
+            let middle = (self.block_times.len() - 1) / 2;
+            self.clock = self.clock.max(*self.block_times.select_nth_unstable(middle).1);
+            self.block_times.clear();
+        }
+        self.block = block;
+        self.block_times.push(time);
+    }
+
+    pub fn seal(&mut self) -> Remembered {
+        let words = [self.clock, self.block].into_iter().chain(self.block_times.iter().copied());
+        Remembered {
+            clock: words.flat_map(i64::to_le_bytes).collect(),
+            horizon: self.horizon(),
+            ..std::mem::take(&mut self.unflushed)
+        }
+    }
+
+    #[inline]
+    fn horizon(&self) -> i64 {
+        self.clock - self.retention
+    }
+
+    #[inline]
+    fn insert(&mut self, entry: Entry) {
+        if self.free.is_empty() && self.entries.len() == self.entries.capacity() {
+            self.make_room();
+        }
+        self.added_since_sweep += 1;
+        let at = self.free.pop().unwrap_or_else(|| {
+            self.entries.push(entry);
+            u32::try_from(self.entries.len() - 1).expect("the budget ends before 2^32 entries")
+        });
+        self.entries[at as usize] = entry;
+        let hash = |at: &u32| entry_hash(self.entries[*at as usize], self.slice_shift);
+        self.index.insert_unique(hash(&at), at, hash);
+    }
+
+    /// Frees forgotten entries, or grows by an eighth: doubling would waste half of the budget.
+    #[cold]
+    fn make_room(&mut self) {
+        if self.added_since_sweep >= self.entries.len() / 16 {
+            self.added_since_sweep = 0;
+            let horizon = self.horizon();
+            for (at, entry) in (0..).zip(&mut self.entries) {
+                if entry.time != Entry::FREE && entry.seen_at() < horizon {
+                    let hash = entry_hash(*entry, self.slice_shift);
+                    self.index.find_entry(hash, |held| *held == at).expect("is indexed").remove();
+                    entry.time = Entry::FREE;
+                    self.free.push(at);
+                }
+            }
+        }
+        if self.free.is_empty() {
+            self.entries.reserve_exact(self.entries.len() / 8 + 64);
+        }
+    }
+}
+
+#[inline]
+fn entry_hash(entry: Entry, slice_shift: u32) -> u64 {
+    slice_hash(entry.low, entry.time >> slice_shift)
+}
+
+#[inline]
+fn slice_hash(identity: u64, slice: i64) -> u64 {
+    identity ^ (slice as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,89 @@
+//! `tallyfold_gaps`: offsets that a rollup never counted, and the buckets that may lack them.
+
+use std::ops::{Range, RangeInclusive};
+use std::sync::LazyLock;
+
+use super::buckets;
+use crate::store::Result;
+use crate::store::sql::SqlType::{Int, Text, Time};
+use crate::store::sql::{Datum, P, Table, Transaction};
+
+pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
+    let columns = [
+        ("cause", Text),
+        ("from_offset", Int),
+        ("to_offset", Int),
+        ("first_bucket", Time),
+        ("last_bucket", Time),
+        ("recorded_at", Time),
+    ];
+    super::table("tallyfold_gaps", &[("partition", Int), ("generation", Int)], &columns, false)
+});
+
+#[derive(Clone, Debug)]
+pub struct Gap {
+    pub partition: i32,
+    pub cause: String,
+    pub offsets: Range<i64>,
+    /// `None`: from the very first.
+    pub first_bucket: Option<i64>,
+    /// `None`: not known until an event follows the gap.
+    pub last_bucket: Option<i64>,
+}
+
+pub async fn record(
+    tx: &mut Transaction,
+    rollup: &str,
+    generation: i64,
+    gaps: &[Gap],
+    now_us: i64,
+) -> Result<()> {
+    let mut datums = Vec::new();
+    for gap in gaps {
+        datums.extend([
+            Datum::text(rollup),
+            Datum::Int(gap.partition.into()),
+            Datum::Int(generation),
+            Datum::text(&gap.cause),
+            Datum::Int(gap.offsets.start),
+            Datum::Int(gap.offsets.end),
+            Datum::or_null(gap.first_bucket, Datum::Time),
+            Datum::or_null(gap.last_bucket, Datum::Time),
+            Datum::Time(now_us),
+        ]);
+    }
+    tx.insert(&TABLE, &datums, "").await?;
+    mark_partial(tx, rollup, None).await
+}
+
+/// Ends a partition's open gaps at the bucket of the first event after them.
+pub async fn close(tx: &mut Transaction, rollup: &str, partition: i32, bucket: i64) -> Result<()> {
+    let sql = format!(
+        "UPDATE {} SET last_bucket = {P} \
+         WHERE \"rollup\" = {P} AND \"partition\" = {P} AND last_bucket IS NULL",
+        tx.name(&TABLE)
+    );
+    let scalars = [Datum::Time(bucket), Datum::text(rollup), Datum::Int(partition.into())];
+    tx.execute(&sql, &scalars).await.map(drop)
+}
+
+/// Marks the buckets that a gap touches, among these or among all.
+pub async fn mark_partial(
+    tx: &mut Transaction,
+    rollup: &str,
+    among: Option<RangeInclusive<i64>>,
+) -> Result<()> {
+    let mut scalars = vec![Datum::text(rollup), Datum::text(rollup)];
+    let mut sql = format!(
+        "UPDATE {} SET partial = TRUE WHERE \"rollup\" = {P} AND NOT partial AND EXISTS (\
+           SELECT 1 FROM {} WHERE \"rollup\" = {P} AND (bucket IN (first_bucket, last_bucket) \
+             OR bucket < last_bucket AND (first_bucket IS NULL OR bucket > first_bucket)))",
+        tx.name(&buckets::TABLE),
+        tx.name(&TABLE),
+    );
+    if let Some(among) = among {
+        sql += &format!(" AND bucket BETWEEN {P} AND {P}");
+        scalars.extend([Datum::Time(*among.start()), Datum::Time(*among.end())]);
+    }
+    tx.execute(&sql, &scalars).await.map(drop)
+}

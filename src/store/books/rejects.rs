@@ -1,0 +1,200 @@
+//! `tallyfold_rejects`: each event that a rollup could not count.
+
+use std::sync::LazyLock;
+
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
+
+use crate::decode::OwnedRecord;
+use crate::fold::{Batch, Verdict};
+use crate::rollup::Rollup;
+use crate::store::Result;
+use crate::store::sql::SqlType::{Bool, Bytes, Int, Name, Text, Time};
+use crate::store::sql::{Datum, Dialect, Engine, Fields, P, Table, Transaction};
+
+/// More would not fit MariaDB's default packet, and so fail the flush.
+const MAX_KEPT_BYTES: usize = 15 << 20;
+
+pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
+    let columns = [
+        ("topic", Text),
+        ("cause", Text),
+        ("status", Name),
+        ("rejected_at", Time),
+        // Its offset has since been given to another record.
+        ("superseded", Bool),
+        // Null once the bytes that follow are gone.
+        ("kept_since", Time),
+        ("payload", Bytes),
+        ("record_key", Bytes),
+        ("headers", Text),
+        ("timestamp_ms", Int),
+    ];
+    let key = [("partition", Int), ("generation", Int), ("offset", Int)];
+    super::table("tallyfold_rejects", &key, &columns, false)
+});
+
+/// The table, with an index that finds the bytes that are due to go.
+pub fn create_statement(dialect: &Dialect) -> String {
+    // MySQL has no IF NOT EXISTS here, so there the index is part of the table.
+    let (table, rollup) = (dialect.table(&TABLE.name), dialect.quote("rollup"));
+    match dialect.engine {
+        Engine::MySql => TABLE.create(dialect).replace(
+            "  PRIMARY KEY",
+            &format!("  INDEX tallyfold_rejects_kept ({rollup}, kept_since),\n  PRIMARY KEY"),
+        ),
+        _ => format!(
+            "{};\nCREATE INDEX IF NOT EXISTS tallyfold_rejects_kept ON {table} ({rollup}, kept_since)",
+            TABLE.create(dialect)
+        ),
+    }
+}
+
+const STATUSES: [(&str, Verdict); 4] = [
+    ("rejected", Verdict::Rejected),
+    ("filtered", Verdict::Filtered),
+    ("counted", Verdict::Counted { is_repeat: false }),
+    ("counted_repeat", Verdict::Counted { is_repeat: true }),
+];
+
+fn status(verdict: Verdict) -> &'static str {
+    STATUSES.iter().find(|(_, known)| *known == verdict).expect("all are listed").0
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredReject {
+    pub partition: i32,
+    pub generation: i64,
+    pub cause: String,
+    pub verdict: Verdict,
+    pub rejected_at: i64,
+    pub superseded: bool,
+    /// `None`: `record` holds only its offset and timestamp.
+    pub kept_since: Option<i64>,
+    pub record: OwnedRecord,
+}
+
+pub async fn add(
+    tx: &mut Transaction,
+    rollup: &Rollup,
+    batches: &[&Batch],
+    now_us: i64,
+) -> Result<()> {
+    let rows = tx.dialect().bulk_rows(TABLE.columns.len());
+    for batch in batches {
+        for rejects in batch.rejects.chunks(rows) {
+            let mut datums = Vec::with_capacity(rejects.len() * TABLE.columns.len());
+            for reject in rejects {
+                let record = &reject.record;
+                let key = [batch.partition.into(), batch.generation, record.offset];
+                datums.push(Datum::text(&rollup.name));
+                datums.extend(key.map(Datum::Int));
+                datums.extend([&rollup.topic, &reject.cause, "rejected"].map(Datum::text));
+                datums.extend([Datum::Time(now_us), Datum::Bool(false)]);
+                let kept = [
+                    Datum::Time(now_us),
+                    Datum::or_null(record.payload.as_deref(), Datum::bytes),
+                    Datum::or_null(record.key.as_deref(), Datum::bytes),
+                    headers_text(record),
+                ];
+                let fits = kept.iter().map(Datum::size).sum::<usize>() <= MAX_KEPT_BYTES;
+                datums.extend(kept.map(|datum| if fits { datum } else { Datum::Null }));
+                datums.push(Datum::or_null(record.timestamp_ms, Datum::Int));
+            }
+            tx.insert(&TABLE, &datums, "").await?;
+        }
+    }
+    Ok(())
+}
+
+/// A JSON list of names and values in base64, since neither need be text.
+fn headers_text(record: &OwnedRecord) -> Datum<'static> {
+    if record.headers.is_empty() {
+        return Datum::Null;
+    }
+    let encode = |bytes: &Vec<u8>| BASE64_STANDARD.encode(bytes);
+    let headers =
+        record.headers.iter().map(|(name, value)| (encode(name), value.as_ref().map(encode)));
+    Datum::Text(serde_json::json!(headers.collect::<Vec<_>>()).to_string().into())
+}
+
+fn parse_headers(text: &str) -> Vec<(Vec<u8>, Option<Vec<u8>>)> {
+    let headers: Vec<(String, Option<String>)> = serde_json::from_str(text).unwrap_or_default();
+    let decode = |text: String| BASE64_STANDARD.decode(text).unwrap_or_default();
+    headers.into_iter().map(|(name, value)| (decode(name), value.map(decode))).collect()
+}
+
+fn parse_status(text: &str) -> Verdict {
+    STATUSES
+        .iter()
+        .find(|(known, _)| *known == text)
+        .map_or(Verdict::Rejected, |(_, verdict)| *verdict)
+}
+
+/// `rest` narrows and orders the rollup's rejects, as in `AND status = 'rejected' LIMIT 5`.
+pub async fn read(tx: &mut Transaction, rollup: &str, rest: &str) -> Result<Vec<StoredReject>> {
+    let rest = format!("WHERE \"rollup\" = {P} {rest}");
+    let rows = tx.select(&TABLE, &rest, &[Datum::text(rollup)]).await?;
+    let parse = |mut row: Fields| {
+        let (partition, generation, offset) = (row.skip().int() as i32, row.int(), row.int());
+        StoredReject {
+            partition,
+            generation,
+            cause: row.skip().text(),
+            verdict: parse_status(&row.text()),
+            rejected_at: row.int(),
+            superseded: row.flag(),
+            kept_since: row.maybe_int(),
+            record: OwnedRecord {
+                offset,
+                payload: row.bytes(),
+                key: row.bytes(),
+                headers: parse_headers(&row.text()),
+                timestamp_ms: row.maybe_int(),
+            },
+        }
+    };
+    Ok(rows.into_iter().map(Fields::new).map(parse).collect())
+}
+
+/// The partition, offset and verdict of each reject that is in the present log.
+pub async fn verdicts(tx: &mut Transaction, rollup: &str) -> Result<Vec<(i32, i64, Verdict)>> {
+    let columns = [("\"partition\"", Int), ("\"offset\"", Int), ("status", Name)];
+    let rest = format!("FROM {} WHERE \"rollup\" = {P} AND NOT superseded", tx.name(&TABLE));
+    let rows = tx.fetch(&columns, &rest, &[Datum::text(rollup)]).await?;
+    let parse = |mut row: Fields| (row.int() as i32, row.int(), parse_status(&row.text()));
+    Ok(rows.into_iter().map(Fields::new).map(parse).collect())
+}
+
+/// Records what a retry made of these rejects of one partition and generation.
+pub async fn settle(
+    tx: &mut Transaction,
+    rollup: &str,
+    (partition, generation): (i32, i64),
+    offsets: &[i64],
+    verdict: Verdict,
+) -> Result<()> {
+    let offsets: Vec<_> = offsets.iter().map(i64::to_string).collect();
+    let sql = format!(
+        "UPDATE {} SET status = {P} WHERE \"rollup\" = {P} AND \"partition\" = {partition} \
+         AND generation = {generation} AND \"offset\" IN ({})",
+        tx.name(&TABLE),
+        offsets.join(", ")
+    );
+    tx.execute(&sql, &[Datum::text(status(verdict)), Datum::text(rollup)]).await.map(drop)
+}
+
+/// Notes that the partition's offsets from `offset` on now belong to other records.
+pub async fn supersede(
+    tx: &mut Transaction,
+    rollup: &str,
+    partition: i32,
+    offset: i64,
+) -> Result<()> {
+    let sql = format!(
+        "UPDATE {} SET superseded = TRUE \
+         WHERE \"rollup\" = {P} AND \"partition\" = {partition} AND \"offset\" >= {offset}",
+        tx.name(&TABLE)
+    );
+    tx.execute(&sql, &[Datum::text(rollup)]).await.map(drop)
+}

@@ -1,0 +1,58 @@
+//! The database: users' totals, and the books that make them exact.
+//!
+//! Transactions lock in one order: a rollup's row in `tallyfold_rollups`, its progress rows by
+//! partition, then its totals by key. A flush begins at the second; whatever changes the first
+//! also locks all of the second, so a flush that holds a progress row sees a settled registration.
+
+pub mod books;
+mod catalog;
+mod error;
+mod expiry;
+mod flush;
+mod layout;
+mod opening;
+mod rows;
+pub mod sql;
+
+use std::sync::Arc;
+
+pub use catalog::{Changes, Step, has_books};
+pub use error::{Error, Result};
+pub use flush::Flushed;
+pub use layout::{Layout, Role, StoredRow};
+pub use opening::{Beginning, Position};
+
+use crate::config::DatabaseSettings;
+use sql::{Dialect, Mode, Pool, Transaction};
+
+#[derive(Clone)]
+pub struct Store {
+    pool: Arc<Pool>,
+    manages_tables: bool,
+}
+
+impl Store {
+    /// Connects only when first used.
+    pub fn open(settings: &DatabaseSettings) -> Result<Self> {
+        Ok(Self {
+            pool: Arc::new(Pool::new(settings, true)?),
+            manages_tables: settings.manage_tables,
+        })
+    }
+
+    /// Like [`Store::open`], but it never creates a SQLite file.
+    pub fn open_existing(settings: &DatabaseSettings) -> Result<Self> {
+        Ok(Self {
+            pool: Arc::new(Pool::new(settings, false)?),
+            manages_tables: settings.manage_tables,
+        })
+    }
+
+    pub fn dialect(&self) -> &Dialect {
+        &self.pool.dialect
+    }
+
+    pub async fn begin(&self, mode: Mode) -> Result<Transaction> {
+        Transaction::begin(&self.pool, mode).await
+    }
+}

@@ -1,0 +1,205 @@
+//! Connections, and the few that are kept open.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use sqlx::error::BoxDynError;
+use sqlx::mysql::MySqlConnectOptions;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{
+    Arguments, AssertSqlSafe, ConnectOptions, Database, Encode, MySql, MySqlConnection,
+    PgConnection, Sqlite, SqliteConnection, Type,
+};
+use tokio::sync::Semaphore;
+
+use super::datum::{date_text, time_text};
+use super::{Column, Datum, Dialect, Engine, P, SqlType, mysql, postgres, sqlite};
+use crate::config::DatabaseSettings;
+use crate::store::{Error, Result};
+
+/// How many transactions of each kind, reading and writing, one process runs at once.
+const TRANSACTIONS: usize = 4;
+
+pub struct Pool {
+    pub dialect: Dialect,
+    pub(super) timeout: Duration,
+    /// Apart from the readers', so that no dashboard makes a flush wait.
+    pub(super) writers: Arc<Semaphore>,
+    pub(super) readers: Arc<Semaphore>,
+    pub(super) idle: Mutex<Vec<Connection>>,
+    options: Options,
+}
+
+enum Options {
+    Postgres(PgConnectOptions),
+    MySql(MySqlConnectOptions),
+    Sqlite(SqliteConnectOptions),
+}
+
+pub(super) enum Connection {
+    Postgres(PgConnection),
+    MySql(MySqlConnection),
+    Sqlite(SqliteConnection),
+}
+
+/// A statement's parameters: first the `rows` of a bulk source, end to end, then the `scalars`.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Parameters<'a> {
+    pub columns: &'a [Column],
+    pub rows: &'a [Datum<'a>],
+    pub scalars: &'a [Datum<'a>],
+}
+
+impl Pool {
+    /// Connects only when first used. `may_create` lets it create a SQLite file.
+    pub fn new(settings: &DatabaseSettings, may_create: bool) -> Result<Self> {
+        let url = settings.url.expose();
+        let (engine, options) = match url.split(':').next() {
+            Some("sqlite") => {
+                let options = sqlite::options(url, may_create, settings.timeout / 2);
+                (Engine::Sqlite, options.map(Options::Sqlite))
+            }
+            Some("mysql" | "mariadb") => (Engine::MySql, mysql::options(url).map(Options::MySql)),
+            _ => (Engine::Postgres, postgres::options(url).map(Options::Postgres)),
+        };
+        // The library's own message can quote a part of the URL.
+        let options = options.map_err(|_| {
+            Error::Refused(
+                "`database.url` is not a valid URL or has an invalid parameter\n\
+                 help: percent-encode characters such as @ / # ? in the password"
+                    .into(),
+            )
+        })?;
+        let writers = if engine == Engine::Sqlite { 1 } else { TRANSACTIONS };
+        Ok(Self {
+            dialect: Dialect { engine, schema: settings.schema.clone() },
+            timeout: settings.timeout,
+            writers: Arc::new(Semaphore::new(writers)),
+            readers: Arc::new(Semaphore::new(TRANSACTIONS)),
+            idle: Mutex::default(),
+            options,
+        })
+    }
+
+    pub(super) async fn connect(&self) -> Result<Connection> {
+        let connect = async {
+            match &self.options {
+                Options::Postgres(options) => options.connect().await.map(Connection::Postgres),
+                Options::MySql(options) => options.connect().await.map(Connection::MySql),
+                Options::Sqlite(options) => options.connect().await.map(Connection::Sqlite),
+            }
+        };
+        self.in_time(connect).await.map_err(|error| match error {
+            Error::TimedOut(cause) => Error::Unavailable(cause),
+            Error::Failed(cause) if self.dialect.engine != Engine::Sqlite => Error::Denied(cause),
+            other => other,
+        })
+    }
+
+    /// sqlx sets no keepalive, so only a deadline ends the wait on a connection that went silent.
+    pub(super) async fn in_time<T>(
+        &self,
+        call: impl Future<Output = sqlx::Result<T>>,
+    ) -> Result<T> {
+        let Ok(outcome) = tokio::time::timeout(self.timeout, call).await else {
+            return Err(Error::TimedOut(format!("no reply in {:?}", self.timeout)));
+        };
+        outcome.map_err(|error| match (&error, self.dialect.engine) {
+            (sqlx::Error::Database(error), Engine::Postgres) => postgres::classify(&**error),
+            (sqlx::Error::Database(error), Engine::MySql) => mysql::classify(&**error),
+            (sqlx::Error::Database(error), Engine::Sqlite) => sqlite::classify(&**error),
+            (sqlx::Error::Io(cause), _) => Error::Unavailable(cause.to_string()),
+            (sqlx::Error::Tls(_) | sqlx::Error::Protocol(_) | sqlx::Error::WorkerCrashed, _) => {
+                Error::Unavailable(error.to_string())
+            }
+            _ => Error::statement(error),
+        })
+    }
+}
+
+/// Runs `$body` on whichever database it is, with `$query` bound and `$read` reading its columns.
+macro_rules! with_query {
+    ($self:ident, $sql:ident, $parameters:ident, |$query:ident, $connection:ident, $read:pat_param| $body:expr) => {
+        match $self {
+            Self::Postgres($connection) => {
+                let (sql, arguments) =
+                    postgres::bind($sql, $parameters).map_err(sqlx::Error::Encode)?;
+                let $query = sqlx::query_with(AssertSqlSafe(sql), arguments).persistent(false);
+                let $read = postgres::read;
+                $body
+            }
+            Self::MySql($connection) => {
+                let arguments = bind::<MySql>($parameters).map_err(sqlx::Error::Encode)?;
+                let $query = sqlx::query_with(AssertSqlSafe($sql.replace(P, "?")), arguments);
+                let $read = mysql::read;
+                $body
+            }
+            Self::Sqlite($connection) => {
+                let arguments = bind::<Sqlite>($parameters).map_err(sqlx::Error::Encode)?;
+                let $query = sqlx::query_with(AssertSqlSafe($sql.replace(P, "?")), arguments);
+                let $read = sqlite::read;
+                $body
+            }
+        }
+    };
+}
+
+impl Connection {
+    /// Runs statements that have no parameters.
+    pub async fn script(&mut self, sql: &str) -> sqlx::Result<()> {
+        let script = sqlx::raw_sql(AssertSqlSafe(sql.to_owned()));
+        match self {
+            Self::Postgres(connection) => script.execute(connection).await.map(drop),
+            Self::MySql(connection) => script.execute(connection).await.map(drop),
+            Self::Sqlite(connection) => script.execute(connection).await.map(drop),
+        }
+    }
+
+    pub async fn execute(&mut self, sql: &str, parameters: Parameters<'_>) -> sqlx::Result<u64> {
+        with_query!(self, sql, parameters, |query, connection, _| {
+            Ok(query.execute(connection).await?.rows_affected())
+        })
+    }
+
+    pub async fn fetch(
+        &mut self,
+        sql: &str,
+        parameters: Parameters<'_>,
+        types: &[SqlType],
+    ) -> sqlx::Result<Vec<Vec<Datum<'static>>>> {
+        with_query!(self, sql, parameters, |query, connection, read| {
+            let datums =
+                |row| (0..).zip(types).map(|(at, sql_type)| read(&row, at, *sql_type)).collect();
+            query.try_map(datums).fetch_all(connection).await
+        })
+    }
+}
+
+/// Binds each value by itself, as MySQL and SQLite need.
+fn bind<DB: Database>(parameters: Parameters<'_>) -> std::result::Result<DB::Arguments, BoxDynError>
+where
+    for<'q> i64: Encode<'q, DB> + Type<DB>,
+    for<'q> Option<i64>: Encode<'q, DB>,
+    for<'q> f64: Encode<'q, DB> + Type<DB>,
+    for<'q> String: Encode<'q, DB> + Type<DB>,
+    for<'q> &'q str: Encode<'q, DB> + Type<DB>,
+    for<'q> &'q [u8]: Encode<'q, DB> + Type<DB>,
+{
+    let mut arguments = DB::Arguments::default();
+    arguments.reserve(parameters.rows.len() + parameters.scalars.len(), 0);
+    for datum in parameters.rows.iter().chain(parameters.scalars) {
+        match datum {
+            Datum::Null => arguments.add(None::<i64>),
+            Datum::Bool(flag) => arguments.add(i64::from(*flag)),
+            Datum::Int(number) => arguments.add(*number),
+            Datum::Float(number) => arguments.add(*number),
+            Datum::Number(digits) => arguments.add(digits.as_str()),
+            Datum::Time(micros) => arguments.add(time_text(*micros)),
+            Datum::Date(micros) => arguments.add(date_text(*micros)),
+            Datum::Text(text) => arguments.add(&**text),
+            Datum::Bytes(bytes) => arguments.add(&**bytes),
+        }?;
+    }
+    Ok(arguments)
+}
