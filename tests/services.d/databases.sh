@@ -12,7 +12,7 @@ hand_over() {
 
 # Debian keeps the server's programs off the PATH.
 postgres_program() {
-    command -v "$1" || find /usr/lib/postgresql -name "$1" 2>/dev/null | sort -V | tail -n 1
+    command -v "$1" || find /usr/lib/postgresql/*/bin -name "$1" 2>/dev/null | sort -V | tail -n 1
 }
 
 install_postgres() {
