@@ -25,7 +25,7 @@ pub fn init(format: LogFormat, is_service: bool) {
         LogFormat::Text => layer.with_ansi(std::io::stderr().is_terminal()).boxed(),
         LogFormat::Json => layer.json().flatten_event(true).boxed(),
     };
-    tracing_subscriber::registry().with(level).with(layer.with_filter(only_ours)).init();
+    tracing_subscriber::registry().with(level).with(only_ours).with(layer).init();
 }
 
 pub fn report(error: Error, format: LogFormat) {
