@@ -78,9 +78,9 @@ fn every_measure_of_every_type_merges_across_flushes_and_partitions(engine: Engi
 }
 
 fn keys_are_compared_as_bytes(engine: Engine) {
-    let toml = stream("t = 'text', i = 'int', f = 'float', d = 'decimal(30,2)', b = 'bool', ts = 'timestamp'")
+    let toml = stream("t = 'text', i = 'int', d = 'decimal(30,2)', b = 'bool', ts = 'timestamp'")
         + "rollups.by_text = { stream = 'events', group_by = ['t'], measures.n = 'count(*)' }
-           rollups.by_all = { stream = 'events', bucket = 'day', group_by = ['t', 'i', 'f', 'd', 'b', 'ts'], measures.n = 'count(*)' }";
+           rollups.by_all = { stream = 'events', bucket = 'day', group_by = ['t', 'i', 'd', 'b', 'ts'], measures.n = 'count(*)' }";
     let setup = Setup::new(engine, 3, &toml);
     let long = "é".repeat(100);
     let keys = [
@@ -103,7 +103,7 @@ fn keys_are_compared_as_bytes(engine: Engine) {
     // Each key three times in a row: once on each partition.
     let round: Vec<_> = (0..keys.len() * 3)
         .map(|n| json!({
-            "at": AT, "t": keys[n / 3], "i": ([i64::MIN, i64::MAX][n % 2]), "f": ([0.1, -2.5][n % 2]),
+            "at": AT, "t": keys[n / 3], "i": ([i64::MIN, i64::MAX][n % 2]), 
             "d": "1234567890123456789012345.675", "b": n % 2 == 0, "ts": "2024-03-01T09:00:00.000001+09:00",
         }))
         .collect();

@@ -73,6 +73,7 @@ impl Config {
     pub fn command(&self, arguments: &[&str]) -> std::process::Command {
         let mut command = std::process::Command::new(Process::binary());
         command.args(arguments).arg("-c").arg(self.write()).current_dir(self.folder());
+        command.env_remove("RUST_LOG");
         command
     }
 
