@@ -79,11 +79,14 @@ class Run:
     def data(self) -> Path:
         return self.bench.data(self.workload)
 
-    def tallyfold(self, topic: str, *arguments: str | Path, interval: str = "1s") -> Command:
+    def config(self, topic: str, interval: str = "1s") -> Path:
         path = self.scratch / "tallyfold.toml"
         url, services = self.database.url, self.bench.services
         path.write_text(config.text(self.workload, topic, url, services, interval))
-        return [self.bench.binary, *arguments, "-c", path]
+        return path
+
+    def tallyfold(self, topic: str, *arguments: str | Path, interval: str = "1s") -> Command:
+        return [self.bench.binary, *arguments, "-c", self.config(topic, interval)]
 
     def measure(self, command: Command) -> dict[str, float]:
         pin = ON_CONTESTANT_CORE if self.bench.pinned else []

@@ -16,10 +16,8 @@ Used = dict[str, float]
 
 
 def floor(run: Run) -> Used:
-    brokers, properties = config.connection(run.workload, run.bench.services)
-    flags = [f"--property={name}={value}" for name, value in properties.items()]
-    flags += [f"--brokers={brokers}", f"--topic={run.data.name}", f"--events={run.workload.events}"]
-    return run.measure([run.bench.tool, "floor", *flags])
+    size = (f"--partitions={run.workload.partitions}", f"--events={run.workload.events}")
+    return run.measure([run.bench.tool, "floor", "--config", run.config(run.data.name), *size])
 
 
 def drain(run: Run) -> Used:

@@ -3,11 +3,15 @@
 mod encode;
 mod events;
 mod expected;
+mod floor;
 mod generate;
 mod schema;
 mod trickle;
 
 use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -15,6 +19,8 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 enum Command {
     /// Publishes seeded events, and writes their schema and the totals that they add up to.
     Generate(generate::Options),
+    /// Reads a number of events and throws them away.
+    Floor(floor::Options),
 }
 
 fn main() -> Result {
@@ -25,6 +31,7 @@ fn main() -> Result {
     }
     match Command::parse() {
         Command::Generate(options) => generate::run(&options),
+        Command::Floor(options) => floor::run(&options),
     }
 }
 
