@@ -17,6 +17,7 @@ pub mod metrics;
 pub mod pipeline;
 pub mod progress;
 pub mod registry;
+pub mod report;
 pub mod rollup;
 pub mod store;
 pub mod value;

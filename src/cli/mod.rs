@@ -2,8 +2,11 @@
 
 mod ddl;
 mod logging;
+mod rejects;
+mod rejects_list;
 mod run;
 mod signals;
+mod table;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -52,6 +55,7 @@ struct Common {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Rejects(rejects::Args),
     Ddl(ddl::Args),
 }
 
@@ -71,6 +75,7 @@ pub fn main() -> ExitCode {
     let outcome = runtime.block_on(async {
         match command {
             Command::Run(args) => args.run(&common).await,
+            Command::Rejects(args) => args.run(&common).await,
             Command::Ddl(args) => args.run(&common).await,
         }
     });
