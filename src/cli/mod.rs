@@ -2,6 +2,7 @@
 
 mod ddl;
 mod logging;
+pub mod progress_bar;
 mod rejects;
 mod rejects_list;
 mod run;
