@@ -6,6 +6,7 @@
 pub mod cli;
 pub mod config;
 pub mod decode;
+pub mod demo;
 pub mod encode;
 pub mod error;
 pub mod expr;
@@ -20,4 +21,5 @@ pub mod registry;
 pub mod report;
 pub mod rollup;
 pub mod store;
+pub mod trial;
 pub mod value;

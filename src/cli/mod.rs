@@ -1,7 +1,12 @@
 //! The command line, a file for each command.
 
+mod completions;
 mod ddl;
+mod demo;
+mod event_file;
 mod logging;
+mod preview;
+mod produce;
 pub mod progress_bar;
 mod rejects;
 mod rejects_list;
@@ -55,9 +60,13 @@ struct Common {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Args),
+    Preview(preview::Args),
+    Produce(produce::Args),
     Run(run::Args),
     Rejects(rejects::Args),
     Ddl(ddl::Args),
+    Completions(completions::Args),
 }
 
 impl Common {
@@ -75,6 +84,10 @@ pub fn main() -> ExitCode {
     let runtime = runtime.expect("threads can be started");
     let outcome = runtime.block_on(async {
         match command {
+            Command::Demo(args) => args.run().await,
+            Command::Preview(args) => args.run(&common),
+            Command::Produce(args) => args.run(&common).await,
+            Command::Completions(args) => args.run(),
             Command::Run(args) => args.run(&common).await,
             Command::Rejects(args) => args.run(&common).await,
             Command::Ddl(args) => args.run(&common).await,

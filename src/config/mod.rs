@@ -26,6 +26,7 @@ pub use plan::{
     DatabaseSettings, FlushSettings, HttpSettings, KafkaSettings, Plan, RegistrySettings,
     RejectSettings, Secret, Stream,
 };
+pub use rollups::Names;
 
 /// The services that a command connects to. The section of any other may be absent or name unset
 /// variables; what is unknown is then empty in the plan.
@@ -85,10 +86,12 @@ fn plan(file: &Table<'_>, needs: Needs) -> Result<Plan, Fault> {
     let for_kafka = |key| file.table(key).map(|table| table.unused_if(needs == Needs::Nothing));
     let for_all = |key| file.table(key).map(|table| table.unused_if(needs != Needs::Everything));
     let registry = settings::registry(&for_kafka("registry")?)?;
+    let database = for_all("database").and_then(|table| settings::database(&table));
+    let is_postgres = database.as_ref().is_ok_and(|it| it.url.expose().starts_with("postgres"));
     Ok(Plan {
-        streams: streams::read(file, registry.is_some())?,
+        streams: streams::read(file, registry.is_some(), is_postgres)?,
         kafka: kafka::read(&for_kafka("kafka")?)?,
-        database: settings::database(&for_all("database")?)?,
+        database: database?,
         registry,
         flush: settings::flush(&file.table("flush")?)?,
         rejects: settings::rejects(&file.table("rejects")?)?,

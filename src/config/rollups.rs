@@ -16,12 +16,18 @@ use crate::value::{Field, FieldType};
 pub const KEYS: [&str; 9] =
     ["stream", "bucket", "time_zone", "group_by", "where", "measures", "repeats", "keep", "start"];
 const MAX_KEY_FIELDS: usize = 16;
+const POSTGRES_COLUMNS: [&str; 6] = ["xmin", "xmax", "cmin", "cmax", "ctid", "tableoid"];
 
-pub fn read(name: &str, table: &Table<'_>, source: &Declared) -> Result<Rollup, Fault> {
+pub fn read(
+    name: &str,
+    table: &Table<'_>,
+    source: &Declared,
+    is_postgres: bool,
+) -> Result<Rollup, Fault> {
     let fields = &source.stream.fields;
     let time_zone = table.optional("time_zone", Item::time_zone)?.unwrap_or(TimeZone::UTC);
     let bucket = table.optional("bucket", bucket)?;
-    let mut columns = Names::of_columns(bucket.is_some());
+    let mut columns = Names::of_columns(bucket.is_some(), is_postgres);
     let group_by = table.optional("group_by", |list| group_by(list, fields, &mut columns))?;
     let repeats = table.optional("repeats", |item| repeats(&item.table()?, fields))?;
 
@@ -137,6 +143,7 @@ pub struct Names {
     what: &'static str,
     max_bytes: usize,
     reserved_prefix: &'static str,
+    system_names: &'static [&'static str],
     lowered: HashSet<String>,
 }
 
@@ -146,14 +153,16 @@ impl Names {
             what: "table",
             max_bytes: 63,
             reserved_prefix: "tallyfold_",
+            system_names: &[],
             lowered: HashSet::new(),
         }
     }
 
     /// The limit leaves room for the names of helper columns.
-    fn of_columns(has_bucket: bool) -> Self {
+    pub fn of_columns(has_bucket: bool, is_postgres: bool) -> Self {
         let lowered = has_bucket.then(|| "bucket".into()).into_iter().collect();
-        Self { what: "column", max_bytes: 50, reserved_prefix: "_", lowered }
+        let system_names = if is_postgres { &POSTGRES_COLUMNS[..] } else { &[] };
+        Self { what: "column", max_bytes: 50, reserved_prefix: "_", system_names, lowered }
     }
 
     pub fn add(&mut self, name: &str) -> Result<(), Problem> {
@@ -164,6 +173,8 @@ impl Names {
             format!("is longer than {} bytes", self.max_bytes)
         } else if lowered.starts_with(self.reserved_prefix) {
             format!("starts with `{}`, as only tallyfold's own may", self.reserved_prefix)
+        } else if self.system_names.contains(&name) {
+            "is that of a system column, which every table in PostgreSQL has".into()
         } else if !self.lowered.insert(lowered) {
             "is already taken; some databases ignore case".into()
         } else {

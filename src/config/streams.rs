@@ -26,7 +26,11 @@ pub struct Declared {
     pub time_bounds: TimeBounds,
 }
 
-pub fn read(file: &Table<'_>, has_registry: bool) -> Result<Vec<Arc<Stream>>, Fault> {
+pub fn read(
+    file: &Table<'_>,
+    has_registry: bool,
+    is_postgres: bool,
+) -> Result<Vec<Arc<Stream>>, Fault> {
     let (streams, rollups) = (file.table("streams")?, file.table("rollups")?);
     for (table, what) in [(&streams, "stream"), (&rollups, "rollup")] {
         if table.items().next().is_none() {
@@ -45,7 +49,7 @@ pub fn read(file: &Table<'_>, has_registry: bool) -> Result<Vec<Arc<Stream>>, Fa
         let choices: Vec<_> = names.zip(0..).collect();
         let example = format!("{:?}", choices[0].0);
         let position: usize = table.required("stream", &example)?.choice("stream", &choices)?;
-        let rollup = rollups::read(item.key(), &table, &declared[position])?;
+        let rollup = rollups::read(item.key(), &table, &declared[position], is_postgres)?;
         declared[position].stream.rollups.push(Arc::new(rollup));
     }
     Ok(declared.into_iter().map(|declared| Arc::new(declared.stream)).collect())

@@ -6,8 +6,8 @@ use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 use super::avro::{Logical, Node, NodeId, Schema};
 use super::protobuf::{self, WellKnown};
 use super::{
-    Format, Json, MAX_DEPTH, MAX_EVENT_BYTES, Record, RegistrySchemas, SINGLE_OBJECT_MARK,
-    SchemaId, Undecoded, WriterSchema, framing, json, last_header,
+    Encoding, Format, Json, MAX_DEPTH, MAX_EVENT_BYTES, Record, RegistrySchemas,
+    SINGLE_OBJECT_MARK, SchemaId, Undecoded, WriterSchema, framing, json, last_header,
 };
 use crate::value::{Field, FieldType};
 
@@ -32,6 +32,20 @@ pub struct Leaf {
     pub nullable: bool,
     /// A time with no offset, whose field has to set `time_zone`.
     pub needs_time_zone: bool,
+}
+
+impl Leaf {
+    /// Takes a type that reads values of `other` too.
+    pub fn widen(&mut self, other: Option<FieldType>) {
+        self.field_type = match (self.field_type, other) {
+            (known, None) | (None, known) => known,
+            (first, second) if first == second => first,
+            (Some(FieldType::Int | FieldType::Float), Some(FieldType::Int | FieldType::Float)) => {
+                Some(FieldType::Float)
+            }
+            _ => Some(FieldType::Text),
+        };
+    }
 }
 
 /// Tells a record's format and lists its leaves, from its schema if it has one.
@@ -71,6 +85,21 @@ pub fn describe(
     Ok(found.into_description(schema.format()))
 }
 
+/// The leaves of an encoding's local schemas: a list for each type of event.
+pub fn describe_schemas(encoding: &Encoding) -> Vec<Description> {
+    let avro = encoding.avro.iter().filter(|local| !local.is_part).map(|local| {
+        let mut found = Leaves::default();
+        found.avro(&local.schema, local.schema.root, false, &mut Vec::new());
+        found
+    });
+    let protobuf = encoding.protobuf.iter().map(|local| {
+        let mut found = Leaves::default();
+        found.protobuf(&local.message, false, &mut Vec::new());
+        found
+    });
+    avro.chain(protobuf).map(|found| found.into_description(encoding.format)).collect()
+}
+
 #[derive(Default)]
 struct Leaves {
     by_path: IndexMap<Vec<String>, Leaf>,
@@ -99,13 +128,7 @@ impl Leaves {
         let leaf = Leaf { path: self.path.clone(), field_type, nullable, needs_time_zone };
         // The branches of a union can give one path several types.
         let known = self.by_path.entry(self.path.clone()).or_insert(leaf);
-        known.field_type = match (known.field_type, field_type) {
-            (first, second) if first == second => first,
-            (Some(FieldType::Int | FieldType::Float), Some(FieldType::Int | FieldType::Float)) => {
-                Some(FieldType::Float)
-            }
-            _ => Some(FieldType::Text),
-        };
+        known.widen(field_type);
     }
 
     fn json(&mut self, value: &Json) {

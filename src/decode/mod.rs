@@ -17,7 +17,7 @@ mod wanted;
 
 use std::sync::Arc;
 
-pub use describe::{Description, Leaf, describe};
+pub use describe::{Description, Leaf, describe, describe_schemas};
 pub use encoding::{Encoding, read_text};
 pub use framing::{SINGLE_OBJECT_MARK, SchemaId};
 pub use json::Json;

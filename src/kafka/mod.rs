@@ -5,16 +5,22 @@
 //! held, rewound or read twice at once without touching a rebalance.
 
 mod client;
+mod embedded;
 mod inspector;
 mod member;
+mod publisher;
 mod raw;
 mod reader;
+mod sample;
 
 pub use client::{Context, client_config, create};
+pub use embedded::EmbeddedBroker;
 pub use inspector::{Inspector, Isolation};
 pub use member::{Member, Rebalance};
+pub use publisher::{Publisher, Undelivered};
 pub use raw::Message;
 pub use reader::{Failure, Reader, Run};
+pub use sample::{Sample, may_describe_group};
 
 pub type Result<T> = std::result::Result<T, Error>;
 

@@ -252,3 +252,16 @@ impl Drop for Queue {
         }
     }
 }
+
+/// A mock cluster names no controller, which admin calls would wait for, and keeps a new group
+/// waiting for three seconds.
+pub(super) fn ready_mock_cluster(host: &rdkafka::client::Client<impl rdkafka::ClientContext>) {
+    // SAFETY: the client is valid and owns its cluster, and both calls take the cluster's lock.
+    unsafe {
+        let cluster = c::rd_kafka_handle_mock_cluster(host.native_ptr());
+        if !cluster.is_null() {
+            c::rd_kafka_mock_set_controller_id(cluster, 1);
+            c::rd_kafka_mock_group_initial_rebalance_delay_ms(cluster, 0);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! A look at Kafka that leaves no trace: a topic's newest records, and the right to the group.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode;
+
+use super::client::consumer_config;
+use super::{Context, Error, Inspector, Isolation, Reader, Result, Run, create};
+use crate::config::KafkaSettings;
+use crate::decode::{OwnedRecord, Record};
+use crate::progress::Bounds;
+
+const DEADLINE: Duration = Duration::from_secs(10);
+const MAX_BYTES: usize = 64 << 20;
+
+pub struct Sample {
+    /// Of every partition.
+    pub bounds: Vec<Bounds>,
+    /// By their timestamps. Each one's offset is its position here.
+    pub records: Vec<OwnedRecord>,
+    /// Each record's partition, and its offset there.
+    pub places: Vec<(i32, i64)>,
+}
+
+impl Sample {
+    /// About `size` records, from all partitions alike. Reading them blocks the thread.
+    pub async fn take(settings: &KafkaSettings, topic: &str, size: u32) -> Result<Self> {
+        let (_, bounds) = Inspector::new(settings, Isolation::Committed)?.whole(topic).await?;
+        let mut found = read_tails(settings, topic, &bounds, size)?;
+        found.sort_by_key(|(_, record)| record.timestamp_ms);
+        let places = found.iter().map(|(partition, record)| (*partition, record.offset)).collect();
+        let records = found.into_iter().zip(0..);
+        let records = records.map(|((_, record), offset)| OwnedRecord { offset, ..record });
+        Ok(Self { bounds, records: records.collect(), places })
+    }
+}
+
+fn read_tails(
+    settings: &KafkaSettings,
+    topic: &str,
+    bounds: &[Bounds],
+    size: u32,
+) -> Result<Vec<(i32, OwnedRecord)>> {
+    let filled = || (0..).zip(bounds).filter(|(_, bounds)| bounds.end > bounds.start);
+    // The last offsets may be transaction markers.
+    let each = (i64::from(size) / filled().count().max(1) as i64).max(10);
+    let mut reader = Reader::new(settings)?;
+    let mut open = HashSet::new();
+    for (partition, bounds) in filled() {
+        reader.read_from(topic, partition, bounds.start.max(bounds.end - each))?;
+        open.insert(partition);
+    }
+    let (started, mut found, mut bytes, mut failure) = (Instant::now(), Vec::new(), 0, None);
+    while !open.is_empty() && bytes < MAX_BYTES && started.elapsed() < DEADLINE {
+        let was_busy = reader.read(|_, partition, run| match run {
+            Run::Records(records) => {
+                let end = bounds[partition as usize].end;
+                for record in records.iter().take_while(|record| record.offset() < end) {
+                    bytes += record.payload().map_or(0, <[u8]>::len);
+                    found.push((partition, OwnedRecord::copy_of(record)));
+                }
+                if records.last().is_some_and(|last| last.offset() + 1 >= end) {
+                    open.remove(&partition);
+                }
+            }
+            Run::End(_) => _ = open.remove(&partition),
+            Run::Failed(failed) => {
+                open.remove(&partition);
+                // Retention may just have taken the first offsets.
+                if !failed.is_out_of_range {
+                    failure = Some(failed.cause);
+                }
+            }
+        });
+        if !was_busy {
+            std::thread::park_timeout(Duration::from_millis(50));
+        }
+    }
+    let silence = (found.is_empty() && !open.is_empty()).then(|| "no record came in time".into());
+    match failure.or(silence) {
+        Some(cause) => Err(Error::Unavailable(format!("can't read {topic}: {cause}"))),
+        None => Ok(found),
+    }
+}
+
+/// Whether this user may describe the group. Trying more would mean joining it. It blocks.
+pub fn may_describe_group(settings: &KafkaSettings, topic: &str) -> Result<bool> {
+    let config = consumer_config(settings, &[]);
+    let consumer: BaseConsumer<Context> = create(&config, Context::new(&config))?;
+    let mut partitions = TopicPartitionList::new();
+    partitions.add_partition(topic, 0);
+    let Err(error) = consumer.committed_offsets(partitions, DEADLINE) else { return Ok(true) };
+    // A refusal to name the coordinator comes as an event, while the call itself times out.
+    let mut errors = vec![error.clone()];
+    super::client::drain(&consumer, |event| errors.extend(event.err()));
+    let refusal = Some(RDKafkaErrorCode::GroupAuthorizationFailed);
+    if errors.iter().any(|error| error.rdkafka_error_code() == refusal) {
+        return Ok(false);
+    }
+    Err(Error::Unavailable(format!("the group {}: {error}", settings.group)))
+}
