@@ -8,10 +8,12 @@ mod logging;
 mod preview;
 mod produce;
 pub mod progress_bar;
+mod query;
 mod rejects;
 mod rejects_list;
 mod run;
 mod signals;
+mod status;
 mod table;
 
 use std::path::PathBuf;
@@ -64,6 +66,8 @@ enum Command {
     Preview(preview::Args),
     Produce(produce::Args),
     Run(run::Args),
+    Status(status::Args),
+    Query(query::Args),
     Rejects(rejects::Args),
     Ddl(ddl::Args),
     Completions(completions::Args),
@@ -89,6 +93,8 @@ pub fn main() -> ExitCode {
             Command::Produce(args) => args.run(&common).await,
             Command::Completions(args) => args.run(),
             Command::Run(args) => args.run(&common).await,
+            Command::Status(args) => args.run(&common).await,
+            Command::Query(args) => args.run(&common).await,
             Command::Rejects(args) => args.run(&common).await,
             Command::Ddl(args) => args.run(&common).await,
         }
@@ -106,10 +112,15 @@ pub fn main() -> ExitCode {
     ExitCode::from(code)
 }
 
-/// Writes to standard output. A reader that has gone, as `head` does, is no failure.
+/// Writes a line to standard output.
 fn print(text: impl std::fmt::Display) -> Result<()> {
     use std::io::Write;
-    match writeln!(std::io::stdout().lock(), "{text}") {
+    written(writeln!(std::io::stdout().lock(), "{text}"))
+}
+
+/// A reader that has gone, as `head` does, is no failure.
+fn written(outcome: std::io::Result<()>) -> Result<()> {
+    match outcome {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
             Err(Error::Failed(format!("can't write the output: {error}")))
         }

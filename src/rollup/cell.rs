@@ -80,7 +80,7 @@ impl Cell {
         }
     }
 
-    fn heap_bytes(&self) -> usize {
+    pub fn heap_bytes(&self) -> usize {
         match self {
             Self::Big(_) => size_of::<BigInt>() + 24,
             Self::Text(text) => size_of::<Box<[u8]>>() + text.len(),
@@ -113,7 +113,7 @@ impl Cell {
 
     /// Whether `self` takes the place of `held` in a search for the least or the greatest.
     #[inline]
-    fn beats(&self, held: &Self, wanted: Ordering) -> bool {
+    pub fn beats(&self, held: &Self, wanted: Ordering) -> bool {
         match (self, held) {
             (Self::Int(new), Self::Int(held)) => new.cmp(held) == wanted,
             (Self::Empty, _) => false,

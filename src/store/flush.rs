@@ -97,7 +97,7 @@ impl Store {
 
 impl Registration {
     /// The first bucket that has not expired. Without buckets, lanes expire events one by one.
-    fn first_live_bucket(&self, rollup: &Rollup) -> i64 {
+    pub fn first_live_bucket(&self, rollup: &Rollup) -> i64 {
         rollup.bucket.and(self.expired_before).unwrap_or(i64::MIN)
     }
 

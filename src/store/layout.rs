@@ -94,11 +94,15 @@ impl Layout {
         if self.shape.key_kinds.is_empty() {
             out.push(Datum::Int(0));
         }
-        for (value, column) in key_values(key, &self.shape.key_kinds).zip(&self.table.columns) {
-            out.push(match value {
-                Value::Text(text) => text_datum(text),
-                value => scalar_datum(&Cell::of(value), column.sql_type),
-            });
+        let values = key_values(key, &self.shape.key_kinds).enumerate();
+        out.extend(values.map(|(at, value)| self.key_datum(at, value)));
+    }
+
+    /// A value as the key's column at this position holds it.
+    pub fn key_datum<'a>(&self, at: usize, value: Value<'a>) -> Datum<'a> {
+        match value {
+            Value::Text(text) => text_datum(text),
+            value => scalar_datum(&Cell::of(value), self.table.columns[at].sql_type),
         }
     }
 

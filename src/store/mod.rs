@@ -12,6 +12,7 @@ mod flush;
 mod layout;
 mod opening;
 mod rows;
+mod scan;
 pub mod sql;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub use error::{Error, Result};
 pub use flush::Flushed;
 pub use layout::{Layout, Role, StoredRow};
 pub use opening::{Beginning, Position};
+pub use scan::Scan;
 
 use crate::config::DatabaseSettings;
 use sql::{Dialect, Mode, Pool, Transaction};

@@ -1,0 +1,229 @@
+//! How far each rollup has got. It comes from the database, so it covers every process; Kafka
+//! only adds the lag.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use serde::Serialize;
+
+use super::sheet::{Entry, show};
+use super::show_bucket;
+use crate::config::Plan;
+use crate::error::Result;
+use crate::kafka::{self, Inspector};
+use crate::pipeline::now_us;
+use crate::progress::{LogId, Progress, Tally};
+use crate::rollup::{Rollup, Shape};
+use crate::store::books::{buckets, progress, rollups};
+use crate::store::sql::{Datum, Fields, Mode, P, SqlType, Transaction};
+use crate::store::{Store, has_books};
+
+/// Kafka is taken to be down if it has not described a topic by then.
+const KAFKA_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Serialize)]
+pub struct Status {
+    pub rollups: Vec<RollupStatus>,
+    /// Why some lag is unknown.
+    pub kafka_errors: BTreeSet<String>,
+}
+
+#[derive(Serialize)]
+pub struct RollupStatus {
+    pub rollup: String,
+    pub topic: String,
+    pub state: State,
+    /// Why it is [`State::NotStarted`] or [`State::Mismatched`].
+    pub problem: Option<Problem>,
+    /// Offsets not yet stored; `None` if that of any partition is unknown.
+    pub lag: Option<i64>,
+    /// All that was published longer ago is in the table; `None` until it first catches up.
+    pub freshness_seconds: Option<f64>,
+    pub events: Events,
+    pub partial_buckets: PartialBuckets,
+    pub partitions: Vec<Partition>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// Fresh, to within a few flushes.
+    Current,
+    /// Catching up, or no process runs.
+    Behind,
+    Stopped,
+    NotStarted,
+    /// The database holds it with another definition.
+    Mismatched,
+}
+
+#[derive(Serialize)]
+pub struct Problem {
+    pub cause: String,
+    pub remedy: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Events {
+    pub read: i64,
+    pub counted: i64,
+    pub filtered: i64,
+    pub rejected: i64,
+    pub expired: i64,
+}
+
+#[derive(Serialize)]
+pub struct PartialBuckets {
+    pub count: i64,
+    pub first: Entry,
+    pub last: Entry,
+}
+
+#[derive(Serialize)]
+pub struct Partition {
+    pub partition: i32,
+    /// `None`: the rollup has not met it yet.
+    pub next_offset: Option<i64>,
+    pub lag: Option<i64>,
+    pub caught_up_at: Entry,
+    pub stopped: Option<Problem>,
+}
+
+/// What the database holds of a rollup.
+struct Stored {
+    problem: Option<(State, Problem)>,
+    progress: Vec<Progress>,
+    partial_buckets: PartialBuckets,
+}
+
+/// A topic's log and its partitions' ends.
+type Ends = (LogId, Vec<Option<i64>>);
+
+pub async fn read(plan: &Plan, store: &Store, inspector: &Inspector) -> Result<Status> {
+    let topics: BTreeSet<_> = plan.rollups().map(|rollup| rollup.topic.as_str()).collect();
+    let from_kafka = async { Ok(join_all(topics.iter().map(|name| ends(inspector, name))).await) };
+    let from_database = async {
+        let (mut tx, mut all) = (store.begin(Mode::Snapshot).await?, Vec::new());
+        for rollup in plan.rollups() {
+            all.push(stored(&mut tx, rollup).await?);
+        }
+        tx.commit().await?;
+        Result::Ok((all, now_us()))
+    };
+    let (ends, (stored, now_us)) = tokio::try_join!(from_kafka, from_database)?;
+    let ends: BTreeMap<_, _> = topics.into_iter().zip(ends).collect();
+    // An idle partition's progress is written every few seconds.
+    let fresh_seconds = 10.0 + 3.0 * plan.flush.interval.as_secs_f64();
+    let describe = |(rollup, stored): (&Arc<Rollup>, _)| {
+        summary(rollup, stored, ends[&*rollup.topic].as_ref().ok(), now_us, fresh_seconds)
+    };
+    Ok(Status {
+        rollups: plan.rollups().zip(stored).map(describe).collect(),
+        kafka_errors: ends.values().filter_map(|e| Some(e.as_ref().err()?.to_string())).collect(),
+    })
+}
+
+async fn ends(inspector: &Inspector, name: &str) -> kafka::Result<Ends> {
+    let ask = async {
+        let topic = inspector.topic_within(name, KAFKA_PATIENCE).await?;
+        Ok((topic.log, inspector.ends(name, &Vec::from_iter(0..topic.partitions)).await?))
+    };
+    let silent = |_| Err(kafka::Error::Unavailable(format!("no answer about {name} in time")));
+    tokio::time::timeout(2 * KAFKA_PATIENCE, ask).await.unwrap_or_else(silent)
+}
+
+async fn stored(tx: &mut Transaction, rollup: &Arc<Rollup>) -> Result<Stored> {
+    let registration =
+        if has_books(tx).await? { rollups::read(tx, &rollup.name).await? } else { None };
+    let is_registered = registration.is_some();
+    let first_live = registration.as_ref().map_or(i64::MIN, |r| r.first_live_bucket(rollup));
+    let state = if is_registered { State::Mismatched } else { State::NotStarted };
+    let problem = rollups::matching(registration, &Shape::of(rollup)).err();
+    let problem = problem.map(|error| (state, Problem::of(&error.to_string())));
+    if !is_registered {
+        let partial_buckets = PartialBuckets { count: 0, first: Entry::Null, last: Entry::Null };
+        return Ok(Stored { problem, progress: Vec::new(), partial_buckets });
+    }
+    let columns = [
+        ("COUNT(*)", SqlType::Int),
+        ("MIN(bucket)", SqlType::Time),
+        ("MAX(bucket)", SqlType::Time),
+    ];
+    let mut rest = format!("FROM {} WHERE \"rollup\" = {P} AND partial", tx.name(&buckets::TABLE));
+    let mut scalars = vec![Datum::text(&rollup.name)];
+    if first_live != i64::MIN {
+        rest += &format!(" AND bucket >= {P}");
+        scalars.push(Datum::Time(first_live));
+    }
+    let mut row = Fields::new(tx.fetch(&columns, &rest, &scalars).await?.concat());
+    let name = |bucket: Option<i64>| Entry::from(bucket.map(|bucket| show_bucket(rollup, bucket)));
+    let partial_buckets = PartialBuckets {
+        count: row.int(),
+        first: name(row.maybe_int()),
+        last: name(row.maybe_int()),
+    };
+    Ok(Stored { problem, progress: progress::read(tx, &rollup.name, None).await?, partial_buckets })
+}
+
+fn summary(
+    rollup: &Rollup,
+    stored: Stored,
+    ends: Option<&Ends>,
+    now_us: i64,
+    fresh_seconds: f64,
+) -> RollupStatus {
+    let rows = &stored.progress;
+    let count = ends.map_or(0, |(_, ends)| ends.len()).max(rows.len());
+    let partitions: Vec<_> =
+        (0..count).map(|at| partition(rollup, at, rows.get(at), ends)).collect();
+    let caught_up_at = (0..count).map(|at| rows.get(at)?.caught_up_at).min().flatten();
+    let freshness_seconds = caught_up_at.map(|at| ((now_us - at).max(0) / 1000) as f64 / 1000.0);
+    let state = match &stored.problem {
+        _ if partitions.iter().any(|partition| partition.stopped.is_some()) => State::Stopped,
+        Some((state, _)) => *state,
+        None if rows.is_empty() => State::NotStarted,
+        None if freshness_seconds.is_some_and(|age| age <= fresh_seconds) => State::Current,
+        None => State::Behind,
+    };
+    let mut tally = Tally::default();
+    rows.iter().for_each(|row| tally += row.tally);
+    let Tally { counted, filtered, rejected, expired } = tally;
+    RollupStatus {
+        rollup: rollup.name.clone(),
+        topic: rollup.topic.clone(),
+        state,
+        problem: stored.problem.map(|(_, problem)| problem),
+        lag: ends.and_then(|_| partitions.iter().map(|partition| partition.lag).sum()),
+        freshness_seconds,
+        events: Events { read: tally.read(), counted, filtered, rejected, expired },
+        partial_buckets: stored.partial_buckets,
+        partitions,
+    }
+}
+
+fn partition(rollup: &Rollup, at: usize, row: Option<&Progress>, ends: Option<&Ends>) -> Partition {
+    let partition = at as i32;
+    // Seen here, it shows also while no process runs that would note it.
+    let other_log = row.zip(ends).and_then(|(row, (log, _))| row.log.mismatch(log));
+    let end = ends.filter(|_| other_log.is_none()).and_then(|(_, ends)| *ends.get(at)?);
+    let unnoted = other_log.map(|stop| stop.describe(&rollup.name, &rollup.topic, partition));
+    let caught_up_at = row.and_then(|row| row.caught_up_at);
+    Partition {
+        partition,
+        next_offset: row.map(|row| row.next_offset),
+        lag: row.zip(end).map(|(row, end)| (end - row.next_offset).max(0)),
+        caught_up_at: show(&Datum::or_null(caught_up_at, Datum::Time)),
+        stopped: row.and_then(|row| row.stopped.as_deref()).or(unnoted.as_deref()).map(Problem::of),
+    }
+}
+
+impl Problem {
+    fn of(message: &str) -> Self {
+        match message.rsplit_once("\nhelp: ") {
+            Some((cause, remedy)) => Self { cause: cause.into(), remedy: Some(remedy.into()) },
+            None => Self { cause: message.into(), remedy: None },
+        }
+    }
+}
