@@ -178,7 +178,12 @@ fn bare_protobuf_counts_with_local_files() {
 #[test]
 fn json_counts_framed_or_not_and_in_what_producers_really_send() {
     let setup = with_registry("json", 1, "");
-    let id = register(&unique_name(), "JSON", r#"{"type": "object"}"#, &[]);
+    let id = register(
+        &unique_name(),
+        "JSON",
+        r#"{"$schema": "http://json-schema.org/draft-07/schema#"}"#,
+        &[],
+    );
     let fields = || json!({"at": AT, "customer": "42", "bytes": 42});
     setup.topic.send([
         Event::encoded(framed(id, fields().to_string().as_bytes()), fields()),

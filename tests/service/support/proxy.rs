@@ -55,6 +55,8 @@ struct State {
 struct Link {
     client: TcpStream,
     server: TcpStream,
+    /// In a transaction that may write. Only such a one's `COMMIT` is meddled with.
+    writing: AtomicBool,
     committing: AtomicBool,
     silent: AtomicBool,
 }
@@ -97,8 +99,8 @@ impl Proxy {
                         socket.set_nodelay(true).unwrap();
                         state.sockets.push(socket.try_clone().unwrap());
                     }
-                    let (committing, silent) = Default::default();
-                    let link = Arc::new(Link { client, server, committing, silent });
+                    let (writing, committing, silent) = Default::default();
+                    let link = Arc::new(Link { client, server, writing, committing, silent });
                     for is_request in [true, false] {
                         let (shared, link) = (shared.clone(), link.clone());
                         std::thread::spawn(move || shared.relay(&link, is_request));
@@ -162,7 +164,11 @@ impl Shared {
 
     /// Applies the fault to what was just read. False: close the connection.
     fn meddle(&self, link: &Link, is_request: bool, chunk: &mut [u8]) -> bool {
-        let is_commit = is_request && ends_transaction(chunk);
+        let says = |words: &str| is_request && memmem::find(chunk, words.as_bytes()).is_some();
+        if says("BEGIN") || says("START TRANSACTION") {
+            link.writing.store(!says("READ ONLY"), SeqCst);
+        }
+        let is_commit = (says("COMMIT\0") || says("COMMIT;")) && link.writing.swap(false, SeqCst);
         let is_commit_reply = link.committing.swap(is_commit, SeqCst) && !is_request;
         if let Some((broker, proxy)) = &self.advertised {
             while let Some(at) = memmem::find(chunk, broker) {
@@ -184,11 +190,6 @@ impl Shared {
         }
         !(strikes && fault == Fault::DropCommitReply)
     }
-}
-
-/// Whether this is the statement `COMMIT`, as PostgreSQL or MySQL get it.
-fn ends_transaction(chunk: &[u8]) -> bool {
-    chunk.ends_with(b"COMMIT\0") || chunk.ends_with(b"COMMIT")
 }
 
 fn misspell_offset_commits(mut requests: &mut [u8], topic: &str) -> bool {
