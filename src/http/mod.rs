@@ -1,11 +1,17 @@
 //! The service's HTTP endpoints.
 
+mod access;
+mod api;
+mod dashboard;
+mod lane;
+
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
+use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use tokio::net::TcpListener;
 
@@ -13,6 +19,7 @@ use crate::config::Plan;
 use crate::error::{Error, Result};
 use crate::metrics;
 use crate::pipeline::Health;
+use access::Access;
 
 const DEFAULT_ADDRESS: SocketAddr =
     SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9464);
@@ -30,6 +37,11 @@ pub async fn serve(plan: &Arc<Plan>, health: Arc<Health>) -> Result<SocketAddr> 
     };
     let listener = listener.map_err(failed)?;
     let address = listener.local_addr().map_err(failed)?;
+    let access = Access {
+        is_loopback: address.ip().to_canonical().is_loopback(),
+        token: plan.http.token.clone(),
+    };
+    let guarded = api::routes(plan)?.merge(dashboard::routes());
     let routes = Router::new()
         .route(
             "/metrics",
@@ -38,7 +50,8 @@ pub async fn serve(plan: &Arc<Plan>, health: Arc<Health>) -> Result<SocketAddr> 
         // Restarting mends no outage, and a process whose worker fails ends by itself.
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
-        .with_state(health);
+        .with_state(health)
+        .merge(guarded.route_layer(from_fn_with_state(access, access::guard)));
     tracing::info!(%address, "serving HTTP");
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(address)

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::query::{Period, Query, Question, Request};
-use super::sheet::{Entry, Sheet};
+use super::sheet::{Entry, Sheet, show};
 use super::{registration, show_bucket};
 use crate::error::Result;
+use crate::pipeline::now_us;
 use crate::rollup::{Function, Rollup};
 use crate::store::Layout;
 use crate::store::books::buckets;
-use crate::store::sql::Transaction;
+use crate::store::sql::{Datum, Transaction};
 
 const TOP_KEYS: usize = 10;
 /// Merging a sketch costs about as much as this many plain rows.
@@ -20,6 +21,8 @@ const ROWS_PER_SKETCH: usize = 10;
 
 #[derive(Serialize)]
 pub struct Overview {
+    /// When the database was in this state.
+    as_of: Entry,
     /// Oldest first. A rollup without buckets has one, whose name is null.
     buckets: Vec<Bucket>,
     /// How many of the latest of them were read. A bucket is read whole or not at all.
@@ -55,6 +58,7 @@ pub async fn read(
     let mut totals = Question::new(rollup, &Request { by: Some(Vec::new()), ..request.clone() })?;
     let top = Request { bucket: Some(Period::All), top: Some(TOP_KEYS), ..request };
     let mut top = Question::new(rollup, &top)?;
+    let as_of = show(&Datum::Time(now_us()));
     let registration = registration(tx, &totals.stored).await?;
 
     let latest = format!("ORDER BY t.bucket DESC LIMIT {}", budget.buckets);
@@ -83,6 +87,7 @@ pub async fn read(
         partial: bucket.partial,
     };
     Ok(Overview {
+        as_of,
         buckets: listed.iter().map(describe).collect(),
         buckets_read: affordable.len(),
         totals: total_rows,
@@ -92,9 +97,8 @@ pub async fn read(
 
 async fn whole_answer(tx: &mut Transaction, question: &Question, bytes: usize) -> Result<Sheet> {
     let mut whole = Sheet::default();
-    let append = |page: Sheet| {
-        whole.columns = page.columns;
-        whole.rows.extend(page.rows);
+    let append = |page| {
+        whole.append(page);
         ControlFlow::Continue(())
     };
     Query::open(tx, question).await?.run(tx, bytes, append).await?;

@@ -150,6 +150,12 @@ impl Sheet {
         self.rows.push(row.into_iter().collect());
     }
 
+    /// Adds the next page of the same answer.
+    pub fn append(&mut self, page: Self) {
+        self.columns = page.columns;
+        self.rows.extend(page.rows);
+    }
+
     /// Each row as a JSON object.
     pub fn objects(&self) -> impl Iterator<Item = impl Serialize> {
         struct Object<'a>(&'a [String], &'a [Entry]);
