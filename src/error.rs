@@ -13,6 +13,8 @@ pub enum Error {
     Kafka(#[from] kafka::Error),
     #[error(transparent)]
     Config(#[from] Box<ConfigError>),
+    #[error(transparent)]
+    Registry(#[from] crate::registry::RegistryError),
     /// The command line or the configuration is at fault.
     #[error("{0}")]
     Usage(String),

@@ -17,6 +17,7 @@ pub mod kafka;
 pub mod metrics;
 pub mod pipeline;
 pub mod progress;
+pub mod recount;
 pub mod registry;
 pub mod report;
 pub mod rollup;

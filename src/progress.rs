@@ -70,14 +70,22 @@ pub struct Anchor {
 }
 
 impl Anchor {
-    /// Whether `found`, the first record at or past the anchor, proves a truncation.
-    pub fn is_contradicted_by(self, found: Self, next_offset: i64) -> bool {
-        if found.offset == self.offset {
-            let newer_leader = self.epoch >= 0 && found.epoch > self.epoch;
-            return newer_leader || found.timestamp_ms != self.timestamp_ms;
+    /// Whether `found`, the first record at or past the anchor, shows a truncation. Where one was
+    /// `suspected`, nothing but the anchor itself clears the log.
+    pub fn is_contradicted_by(
+        self,
+        found: Option<Self>,
+        next_offset: i64,
+        suspected: bool,
+    ) -> bool {
+        match found {
+            Some(found) if found.offset == self.offset => {
+                let newer_leader = self.epoch >= 0 && found.epoch > self.epoch;
+                newer_leader || found.timestamp_ms != self.timestamp_ms
+            }
+            // Compaction may have taken the anchor, but it never fills the holes behind it.
+            _ => suspected || found.is_some_and(|found| found.offset < next_offset),
         }
-        // Compaction may have taken the anchor, but it never fills the holes behind it.
-        found.offset < next_offset
     }
 }
 
@@ -229,11 +237,12 @@ mod tests {
     #[test]
     fn only_another_record_contradicts_the_anchor() {
         let at = |offset, epoch, stamp| Anchor { offset, epoch, timestamp_ms: Some(stamp) };
-        let contradicts = |found| at(7, 2, 100).is_contradicted_by(found, 9);
+        let contradicts = |found| at(7, 2, 100).is_contradicted_by(Some(found), 9, false);
         assert!(!contradicts(at(7, 2, 100)));
         assert!(!contradicts(at(9, 3, 200)));
         assert!(contradicts(at(7, 3, 100)));
         assert!(contradicts(at(7, 2, 101)));
         assert!(contradicts(at(8, 2, 100)));
+        assert!(at(7, 2, 100).is_contradicted_by(Some(at(9, 3, 200)), 9, true));
     }
 }

@@ -1,5 +1,6 @@
 //! The command line, a file for each command.
 
+mod accept_gap;
 mod completions;
 mod ddl;
 mod demo;
@@ -7,14 +8,17 @@ mod event_file;
 mod logging;
 mod preview;
 mod produce;
-pub mod progress_bar;
+mod progress_bar;
 mod query;
+mod rebuild;
 mod rejects;
 mod rejects_list;
+mod rejects_retry;
 mod run;
 mod signals;
 mod status;
 mod table;
+mod verify;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -24,6 +28,7 @@ use clap::{Parser, Subcommand};
 
 use crate::config::{self, Needs, Plan};
 use crate::error::{Error, Result};
+use crate::rollup::Rollup;
 use logging::LogFormat;
 
 /// Turns Kafka events into always-current totals in your SQL database, exactly once.
@@ -68,7 +73,10 @@ enum Command {
     Run(run::Args),
     Status(status::Args),
     Query(query::Args),
+    Verify(verify::Args),
+    Rebuild(rebuild::Args),
     Rejects(rejects::Args),
+    AcceptGap(accept_gap::Args),
     Ddl(ddl::Args),
     Completions(completions::Args),
 }
@@ -96,6 +104,9 @@ pub fn main() -> ExitCode {
             Command::Status(args) => args.run(&common).await,
             Command::Query(args) => args.run(&common).await,
             Command::Rejects(args) => args.run(&common).await,
+            Command::Verify(args) => args.run(&common).await,
+            Command::Rebuild(args) => args.run(&common).await,
+            Command::AcceptGap(args) => args.run(&common).await,
             Command::Ddl(args) => args.run(&common).await,
         }
     });
@@ -110,6 +121,13 @@ pub fn main() -> ExitCode {
     // A call to a broker that is down may still be blocking.
     runtime.shutdown_background();
     ExitCode::from(code)
+}
+
+/// An option's date or time, in microseconds. Without an offset it is in the rollup's zone.
+fn parse_time(option: &str, text: &str, rollup: &Rollup) -> Result<i64> {
+    let time = crate::expr::parse_instant(text, &rollup.time_zone);
+    time.map(|time| time.as_microsecond())
+        .map_err(|problem| Error::Usage(format!("{option}: {problem}")))
 }
 
 /// Writes a line to standard output.

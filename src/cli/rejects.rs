@@ -1,6 +1,6 @@
 //! `tallyfold rejects`
 
-use super::{Common, rejects_list};
+use super::{Common, rejects_list, rejects_retry};
 use crate::error::Result;
 
 /// Show or count again the events that a rollup could not count
@@ -13,12 +13,14 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     List(rejects_list::Args),
+    Retry(rejects_retry::Args),
 }
 
 impl Args {
     pub async fn run(self, common: &Common) -> Result<()> {
         match self.command {
             Command::List(args) => args.run(common).await,
+            Command::Retry(args) => args.run(common).await,
         }
     }
 }

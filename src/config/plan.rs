@@ -24,6 +24,12 @@ impl Plan {
     pub fn rollups(&self) -> impl Iterator<Item = &Arc<Rollup>> {
         self.streams.iter().flat_map(|stream| &stream.rollups)
     }
+
+    pub fn stream_of(&self, rollup: &Rollup) -> &Stream {
+        let has_it =
+            |stream: &&Arc<Stream>| stream.rollups.iter().any(|its| its.name == rollup.name);
+        self.streams.iter().find(has_it).expect("the rollup is of this plan")
+    }
 }
 
 #[derive(Clone, Debug)]

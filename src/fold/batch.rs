@@ -82,7 +82,7 @@ impl Reject {
 }
 
 /// What has become of a stored reject. A recount obeys it, whatever the event looks like today.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Rejected,
     Filtered,

@@ -149,7 +149,12 @@ mod tests {
         let latencies = sketch(MEDIAN, &[-3, 0, 20, 20, 1500]);
         assert_eq!(
             [hex(&visitors.to_bytes()), hex(&many[..40]), hex(&latencies.to_bytes())],
-            ["GOLDEN", "", ""]
+            [
+                "0201070e030803002bf2fb06c2eba41ea886d01f",
+                "0a01070e00080002e632b4bc166db3400000000a5d48ca4000000000000000003a2f000000000000",
+                "a0058800000000000008c08c00000000007097408400000000000498400e7c160c191a51f03f\
+                 000000000000000004020b01700502b00203ba0302",
+            ]
         );
     }
 

@@ -149,8 +149,8 @@ impl Lane {
     /// Notes that the log has no more records below `offset`: the rest are transaction markers,
     /// aborted or compacted.
     pub fn reach(&mut self, offset: i64) {
-        if offset >= self.open.to && self.unconfirmed.take().is_some() && self.doubts_log {
-            self.stop_for(Stop::Truncated { counted_to: self.open.to, end: None });
+        if offset >= self.open.to {
+            self.judge_anchor(None);
         }
         if self.open.stop.is_none() {
             self.open.to = self.open.to.max(offset);
@@ -197,22 +197,19 @@ impl Lane {
         replace(&mut self.open, next)
     }
 
-    /// Drops what only a flush would need, so that a long recount doesn't gather it.
-    pub fn shed(&mut self) {
-        self.open.rejects.clear();
-        self.repeats.as_mut().map(RepeatMemory::seal);
-    }
-
     pub(super) fn check_anchor(&mut self, records: &[impl Record]) {
         let Some(anchor) = self.unconfirmed else { return };
-        let Some(found) = records.iter().find(|record| record.offset() >= anchor.offset) else {
-            return;
-        };
-        let is_gone = found.offset() != anchor.offset;
-        if anchor.is_contradicted_by(anchor_of(found), self.open.to) || is_gone && self.doubts_log {
+        if let Some(found) = records.iter().find(|record| record.offset() >= anchor.offset) {
+            self.judge_anchor(Some(anchor_of(found)));
+        }
+    }
+
+    fn judge_anchor(&mut self, found: Option<Anchor>) {
+        if let Some(anchor) = self.unconfirmed.take()
+            && anchor.is_contradicted_by(found, self.open.to, self.doubts_log)
+        {
             self.stop_for(Stop::Truncated { counted_to: self.open.to, end: None });
         }
-        self.unconfirmed = None;
     }
 
     pub(super) fn move_anchor(&mut self, records: &[impl Record]) {
@@ -307,7 +304,7 @@ fn empty_batch(
     }
 }
 
-fn anchor_of(record: &impl Record) -> Anchor {
+pub fn anchor_of(record: &impl Record) -> Anchor {
     let (offset, epoch) = (record.offset(), record.leader_epoch());
     Anchor { offset, epoch, timestamp_ms: record.timestamp_ms() }
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use sqlx::error::BoxDynError;
 use sqlx::mysql::MySqlConnectOptions;
 use sqlx::postgres::PgConnectOptions;
@@ -97,15 +98,18 @@ impl Pool {
         })
     }
 
-    /// sqlx sets no keepalive, so only a deadline ends the wait on a connection that went silent.
     pub(super) async fn in_time<T>(
         &self,
         call: impl Future<Output = sqlx::Result<T>>,
     ) -> Result<T> {
-        let Ok(outcome) = tokio::time::timeout(self.timeout, call).await else {
-            return Err(Error::TimedOut(format!("no reply in {:?}", self.timeout)));
-        };
-        outcome.map_err(|error| match (&error, self.dialect.engine) {
+        within(self.timeout, call).await.map_err(|error| self.classify(error))
+    }
+
+    pub(super) fn classify(&self, error: sqlx::Error) -> Error {
+        match (&error, self.dialect.engine) {
+            (sqlx::Error::PoolTimedOut, _) => {
+                Error::TimedOut(format!("no reply in {:?}", self.timeout))
+            }
             (sqlx::Error::Database(error), Engine::Postgres) => postgres::classify(&**error),
             (sqlx::Error::Database(error), Engine::MySql) => mysql::classify(&**error),
             (sqlx::Error::Database(error), Engine::Sqlite) => sqlite::classify(&**error),
@@ -114,7 +118,7 @@ impl Pool {
                 Error::Unavailable(error.to_string())
             }
             _ => Error::statement(error),
-        })
+        }
     }
 }
 
@@ -162,18 +166,31 @@ impl Connection {
         })
     }
 
-    pub async fn fetch(
+    /// Hands on rows as they come. `patience` is for each of them, however many there are.
+    pub async fn for_each(
         &mut self,
-        sql: &str,
-        parameters: Parameters<'_>,
+        (sql, parameters): (&str, Parameters<'_>),
         types: &[SqlType],
-    ) -> sqlx::Result<Vec<Vec<Datum<'static>>>> {
+        patience: Duration,
+        mut each: impl FnMut(Vec<Datum<'static>>),
+    ) -> sqlx::Result<()> {
         with_query!(self, sql, parameters, |query, connection, read| {
-            let datums =
-                |row| (0..).zip(types).map(|(at, sql_type)| read(&row, at, *sql_type)).collect();
-            query.try_map(datums).fetch_all(connection).await
+            let mut rows = query.fetch(connection);
+            while let Some(row) = within(patience, rows.try_next()).await? {
+                let datums = (0..).zip(types).map(|(at, sql_type)| read(&row, at, *sql_type));
+                each(datums.collect::<sqlx::Result<_>>()?);
+            }
+            Ok(())
         })
     }
+}
+
+/// sqlx sets no keepalive, so only a deadline ends the wait on a connection that went silent.
+async fn within<T>(
+    patience: Duration,
+    call: impl Future<Output = sqlx::Result<T>>,
+) -> sqlx::Result<T> {
+    tokio::time::timeout(patience, call).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))
 }
 
 /// Binds each value by itself, as MySQL and SQLite need.

@@ -124,17 +124,21 @@ impl Dialect {
     }
 
     /// Lists a table's columns, given [`Dialect::catalog_name`]; none if there is no such table.
-    pub(super) fn columns_query(&self) -> String {
+    pub(super) fn columns_query(&self) -> (&'static str, String) {
         match self.engine {
-            Engine::Postgres => format!(
-                "SELECT CAST(attname AS text) FROM pg_attribute \
-                 WHERE attrelid = to_regclass({P}) AND attnum > 0 AND NOT attisdropped"
+            Engine::Postgres => (
+                "CAST(attname AS text)",
+                format!(
+                    "FROM pg_attribute WHERE attrelid = to_regclass({P}) AND attnum > 0 AND NOT attisdropped"
+                ),
             ),
-            Engine::MySql => format!(
-                "SELECT column_name FROM information_schema.columns \
-                 WHERE table_schema = DATABASE() AND table_name = {P}"
+            Engine::MySql => (
+                "column_name",
+                format!(
+                    "FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = {P}"
+                ),
             ),
-            Engine::Sqlite => format!("SELECT name FROM pragma_table_info({P})"),
+            Engine::Sqlite => ("name", format!("FROM pragma_table_info({P})")),
         }
     }
 

@@ -109,11 +109,40 @@ impl Transaction {
         rest: &str,
         parameters: Parameters<'_>,
     ) -> Result<Rows> {
+        let mut rows = Vec::new();
+        self.for_each(expressions, rest, parameters, |row| rows.push(row)).await.map(|()| rows)
+    }
+
+    async fn for_each(
+        &mut self,
+        expressions: &[(impl AsRef<str>, SqlType)],
+        rest: &str,
+        parameters: Parameters<'_>,
+        each: impl FnMut(Vec<Datum<'static>>),
+    ) -> Result<()> {
         let (list, types): (Vec<_>, Vec<_>) = (expressions.iter())
             .map(|(sql, sql_type)| (self.dialect().readable(sql.as_ref(), *sql_type), *sql_type))
             .unzip();
         let sql = format!("SELECT {} {rest}", list.join(", "));
-        self.pool.in_time(self.connection.fetch(&sql, parameters, &types)).await
+        let outcome =
+            self.connection.for_each((&sql, parameters), &types, self.pool.timeout, each).await;
+        outcome.map_err(|error| self.pool.classify(error))
+    }
+
+    /// Like [`Transaction::select`], for any number of rows: it holds one at a time.
+    pub async fn scan(
+        &mut self,
+        table: &Table,
+        rest: &str,
+        scalars: &[Datum<'_>],
+        each: impl FnMut(Vec<Datum<'static>>),
+    ) -> Result<()> {
+        if self.dialect().engine == Engine::Postgres {
+            self.script("SET LOCAL statement_timeout = 0").await?;
+        }
+        let rest = format!("FROM {} {rest}", self.name(table));
+        let parameters = Parameters { scalars, ..Parameters::default() };
+        self.for_each(&self.expressions(table), &rest, parameters, each).await
     }
 
     /// Selects all of a table's columns, with `rest` being all from `WHERE` on. The table is `t`.
@@ -166,10 +195,9 @@ impl Transaction {
 
     /// The names of a table's columns; none if there is no such table.
     pub async fn columns_of(&mut self, table: &str) -> Result<Vec<String>> {
-        let (sql, name) = (self.dialect().columns_query(), self.dialect().catalog_name(table));
-        let parameters = Parameters { scalars: &[Datum::text(&name)], ..Parameters::default() };
-        let rows =
-            self.pool.in_time(self.connection.fetch(&sql, parameters, &[SqlType::Text])).await?;
+        let (column, rest) = self.dialect().columns_query();
+        let name = self.dialect().catalog_name(table);
+        let rows = self.fetch(&[(column, SqlType::Text)], &rest, &[Datum::text(&name)]).await?;
         Ok(rows.into_iter().map(|row| Fields::new(row).text()).collect())
     }
 

@@ -1,0 +1,201 @@
+//! A stream's records as Kafka holds them.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use indicatif::ProgressBar;
+
+use super::{Log, Sink};
+use crate::config::{Plan, Stream};
+use crate::decode::{OwnedRecord, Record};
+use crate::error::{Error, Result};
+use crate::fold::{Folder, Lane};
+use crate::kafka::{self, Inspector, Isolation, Reader, Run};
+use crate::progress::{Anchor, LogId};
+use crate::registry::Registry;
+
+/// A command gives up once Kafka has given nothing for this long.
+const PATIENCE: Duration = Duration::from_secs(30);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+/// It must be used on the thread that made it, which it blocks while it waits for records.
+pub struct KafkaLog {
+    pub(super) inspector: Inspector,
+    topic: String,
+    reader: Reader,
+    folder: Folder,
+    registry: Option<Registry>,
+    /// It is lengthened and moved by the offsets that are read.
+    bar: ProgressBar,
+}
+
+impl KafkaLog {
+    pub fn new(plan: &Plan, stream: &Stream, bar: ProgressBar) -> Result<Self> {
+        let registry = plan.registry.as_ref().map(Registry::new).transpose()?;
+        Ok(Self {
+            inspector: Inspector::new(&plan.kafka, Isolation::Uncommitted)?,
+            topic: stream.topic.clone(),
+            reader: Reader::new(&plan.kafka)?,
+            folder: Folder::new(
+                &stream.encoding,
+                &stream.fields,
+                registry.as_ref().map(Registry::schemas),
+            ),
+            registry,
+            bar,
+        })
+    }
+
+    /// The first record at or past an offset.
+    pub(super) fn record_from(&mut self, partition: i32, offset: i64) -> Result<Option<Anchor>> {
+        self.reader.read_from(&self.topic, partition, offset)?;
+        let (mut answer, since) = (None, Instant::now());
+        while answer.is_none() {
+            let has_read = self.reader.read(|_, _, run| {
+                answer.get_or_insert(match run {
+                    Run::Records(records) => Ok(Some(crate::fold::anchor_of(&records[0]))),
+                    Run::End(_) => Ok(None),
+                    Run::Failed(failure) => Err(failure.cause),
+                });
+            });
+            if !has_read {
+                self.wait(since)?;
+            }
+        }
+        self.reader.stop(&self.topic, partition)?;
+        answer.expect("ends the loop").map_err(|cause| self.unreadable(partition, &cause))
+    }
+
+    /// Reads on from the first offset of each range that the log still holds.
+    async fn seek(
+        &mut self,
+        ranges: &mut BTreeMap<i32, Range<i64>>,
+        partitions: &[i32],
+    ) -> Result<()> {
+        for (partition, bounds) in
+            partitions.iter().zip(self.inspector.bounds(&self.topic, partitions).await?)
+        {
+            let Some(range) = ranges.get_mut(partition) else { continue };
+            // Without a leader there are no bounds; the reader waits for one.
+            let start = bounds.map_or(range.start, |bounds| bounds.start.max(range.start));
+            self.bar.inc(start.min(range.end).abs_diff(range.start));
+            range.start = start;
+            if range.is_empty() || bounds.is_some_and(|bounds| bounds.end <= start) {
+                ranges.remove(partition);
+            } else {
+                self.reader.read_from(&self.topic, *partition, start)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn wait(&self, silent_since: Instant) -> Result<()> {
+        if silent_since.elapsed() > PATIENCE {
+            let cause = format!("{} gave no records for {PATIENCE:?}", self.topic);
+            return Err(kafka::Error::Unavailable(cause).into());
+        }
+        std::thread::park_timeout(LOOK_EVERY);
+        Ok(())
+    }
+
+    fn unreadable(&self, partition: i32, cause: &str) -> Error {
+        Error::Failed(format!("{}/{partition} can't be read: {cause}", self.topic))
+    }
+}
+
+impl Log for KafkaLog {
+    async fn id(&mut self) -> Result<LogId> {
+        Ok(self.inspector.topic(&self.topic).await?.log)
+    }
+
+    async fn replay(
+        &mut self,
+        mut ranges: BTreeMap<i32, Range<i64>>,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        self.bar.inc_length(ranges.values().map(|range| range.end.abs_diff(range.start)).sum());
+        let mut to_seek: Vec<_> = ranges.keys().copied().collect();
+        let mut heard_at = Instant::now();
+        while !ranges.is_empty() {
+            if !to_seek.is_empty() {
+                self.seek(&mut ranges, &std::mem::take(&mut to_seek)).await?;
+                continue;
+            }
+            // Once a record waits for its schema, all that follow it in this batch wait too.
+            let mut waiting = Vec::<(i32, Vec<OwnedRecord>)>::new();
+            let (mut finished, mut failure) = (Vec::new(), None);
+            let has_read = self.reader.read(|_, partition, run| {
+                let Some(range) =
+                    ranges.get_mut(&partition).filter(|_| !to_seek.contains(&partition))
+                else {
+                    return;
+                };
+                let next = match run {
+                    Run::Records(all) => {
+                        let records =
+                            &all[..all.partition_point(|record| record.offset() < range.end)];
+                        let unfolded = match waiting.is_empty() {
+                            true => self
+                                .folder
+                                .fold(records, &mut sink.lanes(partition), 0)
+                                .err()
+                                .map(|needs| needs.index),
+                            false => Some(0),
+                        };
+                        let copy = |from: usize| {
+                            (partition, records[from..].iter().map(OwnedRecord::copy_of).collect())
+                        };
+                        waiting.extend(unfolded.map(copy));
+                        heard_at = Instant::now();
+                        all[all.len() - 1].offset() + 1
+                    }
+                    Run::End(_) => range.end,
+                    // Retention has overtaken us. The checksums show which buckets that touches.
+                    Run::Failed(failed)
+                        if failed.is_out_of_range && heard_at.elapsed() < PATIENCE =>
+                    {
+                        return to_seek.push(partition);
+                    }
+                    Run::Failed(failed) => return failure = Some((partition, failed.cause)),
+                };
+                let next = next.clamp(range.start, range.end);
+                self.bar.inc(next.abs_diff(std::mem::replace(&mut range.start, next)));
+                if range.is_empty() {
+                    ranges.remove(&partition);
+                    finished.push(partition);
+                }
+            });
+            if let Some((partition, cause)) = failure {
+                return Err(self.unreadable(partition, &cause));
+            }
+            for (partition, records) in waiting {
+                self.fold(&records, &mut sink.lanes(partition), 0).await?;
+            }
+            finished
+                .into_iter()
+                .try_for_each(|partition| self.reader.stop(&self.topic, partition))?;
+            if !has_read {
+                self.wait(heard_at)?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn fold(
+        &mut self,
+        mut records: &[impl Record],
+        lanes: &mut [&mut Lane],
+        now_us: i64,
+    ) -> Result<()> {
+        while let Err(needs) = self.folder.fold(records, lanes, now_us) {
+            self.registry
+                .as_ref()
+                .expect("only a registry is asked for schemas")
+                .try_resolve(needs.id)
+                .await?;
+            records = &records[needs.index..];
+        }
+        Ok(())
+    }
+}
