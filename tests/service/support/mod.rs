@@ -3,6 +3,7 @@
 // Each test uses a part of this, and the soak another.
 #![allow(dead_code, unused_imports)]
 
+mod browser;
 mod config;
 mod database;
 mod event;
@@ -19,6 +20,7 @@ use std::fmt::Debug;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
 pub use config::Config;
 pub use database::{Database, Engine, Row};
 pub use event::{Event, Meaning, millis};
