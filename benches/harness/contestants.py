@@ -52,7 +52,8 @@ def rebuild(run: Run) -> Used:
 def preview(run: Run) -> Used:
     command = run.tallyfold(run.data.name, "preview", "events", run.data / "events.jsonl", "--json")
     used = run.measure([*run.bench.wrapper, *command])
-    tables = json.loads((run.scratch / "stdout").read_text())
+    rollups = json.loads((run.scratch / "stdout").read_text())["rollups"]
+    tables = {rollup["rollup"]: rollup["rows"] for rollup in rollups}
 
     def rows(table: str, columns: list[str]) -> list[str]:
         return ["\t".join(str(row[name]) for name in columns) + "\n" for row in tables[table]]

@@ -1,5 +1,6 @@
 """The speed targets, judged on whatever has been measured."""
 
+import math
 from collections.abc import Iterator
 from statistics import geometric_mean, median
 
@@ -83,6 +84,8 @@ def freshness(results: Results) -> Iterator[Target]:
 def judged(results: Results) -> Iterator[list[str]]:
     for group in (against_peers, against_floor, memory, growth, freshness):
         for what, value, relation, target, unit in group(results):
+            if math.isnan(value):
+                continue
             is_met = value >= target if relation == "≥" else value <= target
             verdict = "met" if is_met else "**missed**"
             yield [what, f"{value:.4g}{unit}", f"{relation} {target:.4g}{unit}", verdict]
