@@ -1,5 +1,6 @@
 //! `tallyfold status`
 
+use indexmap::IndexSet;
 use jiff::SignedDuration;
 
 use super::table::{self, printable};
@@ -101,11 +102,15 @@ fn remarks(rollup: &RollupStatus) -> Vec<String> {
         None => printable(cause),
     };
     let (name, partial) = (printable(&rollup.rollup), &rollup.partial_buckets);
-    let stops: Vec<_> = rollup.partitions.iter().filter_map(|p| p.stopped.as_ref()).collect();
-    let shown = stops.iter().copied().take(STOPS_SHOWN);
-    let mut remarks: Vec<_> = rollup.problem.iter().chain(shown).map(explain).collect();
-    if let more @ 1.. = stops.len().saturating_sub(STOPS_SHOWN) {
-        remarks.push(format!("{name} has stopped on {more} more partitions; --json lists all"));
+    let mut remarks = Vec::from_iter(rollup.problem.iter().map(explain));
+    let stopped = rollup.partitions.iter().filter_map(|p| Some((p.partition, p.stopped.as_ref()?)));
+    let (places, causes): (Vec<_>, IndexSet<_>) =
+        stopped.map(|(partition, stop)| (partition.to_string(), explain(stop))).unzip();
+    if !places.is_empty() {
+        let (count, all) = (places.len(), rollup.partitions.len());
+        let head =
+            format!("{name} has stopped on {count} of {all} partitions: {}", places.join(", "));
+        remarks.push(causes.iter().take(STOPS_SHOWN).fold(head, |all, cause| all + "\n" + cause));
     }
     remarks.extend(match (partial.count, &partial.first, &partial.last) {
         (0, ..) => None,

@@ -31,7 +31,7 @@ const MOST_ROWS: usize = 10_000;
 const MOST_ANSWER_BYTES: usize = 8 << 20;
 const MOST_BUCKETS: usize = 1000;
 /// The rows that an overview reads at first sight, and when asked to be thorough.
-const QUICK_ROWS: usize = 20_000;
+const QUICK_ROWS: usize = 10_000;
 const THOROUGH_ROWS: usize = 300_000;
 
 struct Api {

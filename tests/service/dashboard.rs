@@ -48,7 +48,7 @@ fn the_dashboard_follows_the_totals_and_shows_event_text_as_text() {
 
     setup.database.execute("DROP TABLE daily");
     setup.topic.send([call("late", 1)]);
-    browser.wait_for_text("problems", &["Stopped"]);
+    browser.wait_for_text("problems", &["Stopped on 1 of 1 partitions"]);
     assert!(!service.stop().text().contains("sesame"));
     browser.wait_for_text("failures", &["tallyfold does not answer"]);
 }
@@ -68,13 +68,13 @@ fn the_dashboard_says_when_it_has_not_read_every_bucket() {
     let overview = api(&service, "/api/overview?rollup=daily&measure=calls&buckets=30");
     let totals = json!([{"bucket": "2024-03-03", "calls": last_day, "_partial": false}]);
     assert_eq!(overview["totals"], totals);
+    let (status, body) = service.get("/api/query?rollup=daily");
+    assert_contains(&body, "over 10000 rows");
+    assert_eq!(status, 400);
+
     let mut browser = Browser::open(&service.address(), None);
     browser.wait_for_text("coverage", &["Only the latest 1 day of 3"]);
     browser.wait_for_text("top-scope", &["latest 1 day"]);
-
-    let (status, body) = service.get("/api/query?rollup=daily");
-    assert_eq!(status, 400);
-    assert_contains(&body, "over 10000 rows");
 }
 
 #[test]

@@ -20,7 +20,7 @@
  * @property {number | null} lag
  * @property {number | null} freshness_seconds
  * @property {Record<"counted" | "filtered" | "rejected" | "expired", number>} events
- * @property {{stopped: Problem | null}[]} partitions
+ * @property {{partition: number, stopped: Problem | null}[]} partitions
  *
  * @typedef {{rollups: Standing[], kafka_errors: string[]}} Status
  *
@@ -56,9 +56,7 @@ export class Exact {
  */
 function keepDigits(_name, value, context) {
   const digits = typeof value === "number" ? context?.source : undefined;
-  return digits !== undefined && Number(digits) !== 0 && digits !== String(value) && digits.length > 15
-    ? new Exact(digits)
-    : value;
+  return digits && digits.length > 15 && digits !== String(value) ? new Exact(digits) : value;
 }
 
 /**

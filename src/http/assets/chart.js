@@ -7,7 +7,7 @@ import { bucketSeconds, byId, labelZone } from "./text.js";
  * @typedef {{bucket: string, value: Entry, partial: boolean}} Point
  */
 
-const HEIGHT = 220;
+const HEIGHT = 200;
 const DAY = 86400;
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 

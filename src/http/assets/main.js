@@ -58,12 +58,17 @@ function open(rollups) {
   };
   poll(updateRejects, reporter("rejects"), signal);
 
-  // A quick look comes first. If that leaves buckets out, slower and fuller ones follow.
-  let thorough = false;
+  // A quick look comes first. If that leaves buckets out, fuller ones follow, unless one fails.
+  let [thorough, mayBeThorough] = [false, true];
+  const look = () => ask("overview", { ...chosen(), thorough: String(thorough) }, signal);
   const updateOverview = async () => {
     /** @type {Overview} */
-    const overview = await ask("overview", { ...chosen(), thorough: String(thorough) }, signal);
-    thorough ||= overview.buckets_read < overview.buckets.length;
+    const overview = await look().catch((error) => {
+      if (!thorough) throw error;
+      thorough = mayBeThorough = false;
+      return look();
+    });
+    thorough ||= mayBeThorough && overview.buckets_read < overview.buckets.length;
     showOverview(rollup, measure, overview);
   };
   poll(updateOverview, reporter("overview"), signal);

@@ -11,12 +11,15 @@ const STOPS_SHOWN = 4;
 /** @param {string} text */
 const quiet = (text) => element("p", "quiet", text);
 
+/** @param {Problem} problem */
+const explain = ({ cause, remedy }) => [element("p", "", cause), remedy ? quiet(`Remedy: ${remedy}`) : ""];
+
 /**
  * @param {string} className
  * @param {Problem} problem
  */
-export function notice(className, { cause, remedy }) {
-  return element("div", `notice ${className}`, cause, remedy ? quiet(`Remedy: ${remedy}`) : "");
+export function notice(className, problem) {
+  return element("div", `notice ${className}`, ...explain(problem));
 }
 
 /**
@@ -49,12 +52,12 @@ export function showStatus(status, chosen) {
     events.expired > 0 ? figure("Expired", amount(events.expired)) : "",
   );
 
-  const stops = standing.partitions.flatMap(({ stopped }) => stopped ?? []);
-  const more = `It has stopped on ${stops.length - STOPS_SHOWN} more partitions.`;
+  const stopped = standing.partitions.filter((partition) => partition.stopped);
+  const stops = [...new Map(stopped.flatMap(({ stopped }) => (stopped ? [[stopped.cause, stopped]] : []))).values()];
+  const where = `Stopped on ${stopped.length} of ${standing.partitions.length} partitions: ${stopped.map((p) => p.partition).join(", ")}`;
   fill(
     "problems",
-    ...stops.slice(0, STOPS_SHOWN).map((stop) => notice("bad", { ...stop, cause: `Stopped on ${stop.cause}` })),
-    ...(stops.length > STOPS_SHOWN ? [notice("bad", { cause: more, remedy: null })] : []),
+    stops.length > 0 ? element("div", "notice bad", element("b", "", where), ...stops.slice(0, STOPS_SHOWN).flatMap(explain)) : "",
     ...(standing.problem ? [notice("", standing.problem)] : []),
     ...status.kafka_errors.map((cause) => notice("", { cause, remedy: null })),
   );
@@ -116,7 +119,7 @@ function showTotals(rollup, { name, adds_up }, { as_of, buckets, buckets_read, t
   const remarks = [];
   if (buckets_read < buckets.length) {
     const shown = isUnread ? `${name} is not shown` : `Only the latest ${span(rollup, buckets_read)} of ${buckets.length} are shown`;
-    remarks.push(`${shown}: there are too many rows for a live page. \`tallyfold query ${rollup.rollup}\` reads them all.`);
+    remarks.push(`${shown}: there are too many rows for a live page. The query command reads them all.`);
   }
   if (points.some(({ partial }) => partial)) {
     remarks.push(rollup.bucket ? "Amber buckets are partial: they may lack events." : "It may lack events.");

@@ -28,7 +28,7 @@ export function element(tag, className, ...children) {
  */
 export function fill(id, ...children) {
   const [shown, next] = [byId(id), /** @type {HTMLElement} */ (byId(id).cloneNode())];
-  next.append(...children);
+  next.append(...children.filter((child) => child !== ""));
   if (!shown.isEqualNode(next)) shown.replaceChildren(...next.childNodes);
 }
 
@@ -43,16 +43,17 @@ export function plain(entry) {
 }
 
 /**
- * A sum is shown with every digit. Averages and estimates are rounded.
+ * With every digit, unless it `rounds` a fraction.
  * @param {Entry | undefined} entry
  * @param {boolean} rounds
  */
 export function amount(entry, rounds = false) {
   if (entry === null || entry === undefined) return "NULL";
   if (typeof entry !== "number" && !(entry instanceof Exact)) return plain(entry);
-  if (rounds && typeof entry === "number" && !Number.isInteger(entry)) {
-    const places = Math.abs(entry) < 1 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 2 };
-    return entry.toLocaleString("en", places);
+  const number = Number(entry);
+  if (rounds && !Number.isInteger(number)) {
+    const places = Math.abs(number) < 1 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 2 };
+    return number.toLocaleString("en", places);
   }
   return plain(entry).replace(/\d+/, (whole) => BigInt(whole).toLocaleString("en"));
 }

@@ -191,9 +191,7 @@ fn times(rollup: &Rollup, request: &Request) -> Result<(Option<i64>, Option<i64>
             rollup.name
         ))),
         Ok(instant) => Ok(instant.as_microsecond()),
-        Err(_) => Err(Error::Usage(format!(
-            "{text:?} is not a date or time\nhelp: write it like 2026-12-01 or 2026-12-01T09:30:00Z"
-        ))),
+        Err(problem) => Err(Error::Usage(problem.to_string())),
     };
     let from = request.from.as_ref().map(instant).transpose()?;
     let to = request.to.as_ref().map(instant).transpose()?;
