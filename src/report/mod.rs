@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use crate::config::Plan;
 use crate::error::{Error, Result};
+use crate::expr::Problem;
 use crate::rollup::{BucketSize, Rollup, Shape};
 use crate::store::books::buckets;
 use crate::store::books::rollups::{self, Registration};
@@ -25,11 +26,11 @@ pub fn rollup_named<'a>(plan: &'a Plan, name: &str) -> Result<&'a Arc<Rollup>> {
 }
 
 fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
-    let help = match Vec::from_iter(known).join(", ") {
-        none if none.is_empty() => "the configuration gives none".into(),
-        names => format!("choose from {names}"),
-    };
-    Error::Usage(format!("there is no {what} {name:?}\nhelp: {help}"))
+    usage(Problem::unknown(what, name, known))
+}
+
+fn usage(Problem { message, help }: Problem) -> Error {
+    Error::Usage(help.into_iter().fold(message, |message, help| format!("{message}\nhelp: {help}")))
 }
 
 /// Fails, with the remedy, unless the database holds the rollup as this configuration has it.

@@ -95,8 +95,7 @@ fn the_api_gives_what_the_commands_give() {
     assert_eq!(api(&service, "/api/rejects"), command("rejects list --json"));
     let events = |status: Value| status["rollups"][0]["events"].clone();
     assert_eq!(events(api(&service, "/api/status")), events(command("status --json")));
-    for (parameters, cause) in
-        [("rollup=nope", "choose from daily"), ("rollup=daily&form=1", "form")]
+    for (parameters, cause) in [("rollup=nope", "unknown rollup"), ("rollup=daily&form=1", "form")]
     {
         let (status, body) = service.get(&format!("/api/query?{parameters}"));
         assert_eq!(status, 400);

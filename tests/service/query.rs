@@ -148,6 +148,20 @@ fn a_measure_is_null_wherever_a_merged_row_began_before_it(engine: Engine) {
 }
 
 #[test]
+fn expired_buckets_are_left_out_and_what_they_were_part_of_is_partial() {
+    let setup = Setup::new(Engine::Postgres, 1, USAGE);
+    let days = ["2024-03-01", "2024-03-02", "2024-04-01"];
+    setup.topic.send(days.map(|day| call(millis(&format!("{day}T12:00:00Z")), "a", 1, "1")));
+    setup.config.catch_up();
+    // As between the expiry of a bucket and the pruning of its rows.
+    setup.database.execute("UPDATE tallyfold_rollups SET expired_before = '2024-03-02 00:00Z'");
+    let calls = |more: &str| csv(&setup.config, &format!("daily --measures calls {more} --by"));
+    assert_contains(&calls("--bucket month"), "2024-03-01,1,true\n2024-04-01,1,false");
+    assert_contains(&calls("--bucket all --from 2024-03-01"), "2,true");
+    assert_contains(&calls("--bucket all --from 2024-03-02"), "2,false");
+}
+
+#[test]
 fn every_output_keeps_digits_and_keeps_text_as_text() {
     let setup = Setup::new(Engine::Postgres, 1, USAGE);
     let event = |customer: &str, bytes: i64| {
@@ -174,13 +188,13 @@ fn a_question_that_has_no_right_answer_is_refused_with_the_remedy() {
     let toml = rollups(&[("weekly", "bucket = 'week'\ngroup_by = ['price']"), ("ever", "")]);
     let setup = Setup::new(Engine::Postgres, 1, &toml);
     for (arguments, remedy) in [
-        ("weakly", "choose from weekly, ever"),
+        ("weakly", "did you mean `weekly`"),
         ("weekly --bucket month", "choose a longer bucket"),
-        ("weekly --by customer", "choose from price"),
+        ("weekly --by customer", "choose from `price`"),
         ("weekly --key price", "FIELD=VALUE"),
         ("weekly --key price=cheap", "not a finite number"),
         ("weekly --key price=1 --key price=2", "already has a value"),
-        ("weekly --top 3 --sort price", "choose from calls"),
+        ("weekly --top 3 --sort profit", "unknown measure"),
         ("weekly --from yesterday", "2026-12-01"),
         ("weekly --from 2024-03-04 --to 2024-03-04", "must be later"),
         ("ever --from 2024-03-04", "has no buckets"),

@@ -85,7 +85,10 @@ export async function ask(name, parameters = {}, signal = undefined) {
  */
 export async function poll(step, report, signal = undefined) {
   while (!signal?.aborted) {
-    const failure = await step().then(() => null, (error) => String(error.message));
+    const failure = await step().then(
+      () => null,
+      (error) => String(error.message),
+    );
     if (!signal?.aborted) report(failure);
     do await new Promise((resume) => setTimeout(resume, 1000));
     while (document.hidden);

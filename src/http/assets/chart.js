@@ -26,11 +26,20 @@ const colour = (name) => () => getComputedStyle(document.body).getPropertyValue(
  */
 function options(rollup, asBars) {
   const [step, timeZone] = [bucketSeconds(rollup), labelZone(rollup)];
-  const axis = { stroke: colour("--quiet"), font: "12px system-ui, sans-serif", ticks: { show: false } };
+  const axis = {
+    stroke: colour("--quiet"),
+    font: "12px system-ui, sans-serif",
+    ticks: { show: false },
+  };
   /** @type {(name: string, width: number) => uPlot.Series} */
   const series = (name, width) =>
     asBars
-      ? { fill: colour(name), width: 0, paths: uPlot.paths.bars?.({ size: [0.75, 56] }), points: { show: false } }
+      ? {
+          fill: colour(name),
+          width: 0,
+          paths: uPlot.paths.bars?.({ size: [0.75, 56] }),
+          points: { show: false },
+        }
       : { stroke: colour(name), width, points: { show: true, size: 6, fill: colour(name) } };
   /** @type {(seconds: number, gap: number) => string} */
   const tick = (seconds, gap) => {
@@ -46,10 +55,12 @@ function options(rollup, asBars) {
     tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), timeZone),
     scales: {
       // A few buckets keep their usual width, with room before them.
-      x: { range: (plot) => {
-        const [first, last] = [plot.data[0][0], plot.data[0][plot.data[0].length - 1]];
-        return [Math.min(first, last - 6 * step) - 0.6 * step, last + 0.6 * step];
-      } },
+      x: {
+        range: (plot) => {
+          const [first, last] = [plot.data[0][0], plot.data[0][plot.data[0].length - 1]];
+          return [Math.min(first, last - 6 * step) - 0.6 * step, last + 0.6 * step];
+        },
+      },
       y: { range: (_, least, most) => [Math.min(0, least) * 1.1, Math.max(0, most) * 1.1 || 1] },
     },
     axes: [
@@ -57,10 +68,15 @@ function options(rollup, asBars) {
         ...axis,
         size: 30,
         grid: { show: false },
-        space: (_plot, _axis, first, last, pixels) => Math.max(100, (0.99 * pixels * step) / (last - first)),
+        space: (_plot, _axis, first, last, pixels) =>
+          Math.max(100, (0.99 * pixels * step) / (last - first)),
         values: (_plot, ticks, _axis, _space, gap) => ticks.map((seconds) => tick(seconds, gap)),
       },
-      { ...axis, grid: { stroke: colour("--line"), width: 1 }, values: (_, ticks) => ticks.map(compact.format) },
+      {
+        ...axis,
+        grid: { stroke: colour("--line"), width: 1 },
+        values: (_, ticks) => ticks.map(compact.format),
+      },
     ],
     series: [{}, series("--accent", 2), series("--warn", 0)],
     hooks: { setCursor: [(plot) => onPoint(plot.cursor.idx ?? null)] },
@@ -97,5 +113,7 @@ export function draw(rollup, points, asBars, pointedAt) {
   onPoint(shown.plot.cursor.idx ?? null);
 }
 
-addEventListener("resize", () => shown?.plot.setSize({ width: byId("chart").clientWidth, height: HEIGHT }));
+addEventListener("resize", () =>
+  shown?.plot.setSize({ width: byId("chart").clientWidth, height: HEIGHT }),
+);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => shown?.plot.redraw());

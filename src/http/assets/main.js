@@ -33,18 +33,28 @@ function open(rollups) {
   const { signal } = view;
   const wanted = new URLSearchParams(location.hash.slice(1));
   const rollup = rollups.find(({ rollup }) => rollup === wanted.get("rollup")) ?? rollups[0];
-  const measure = rollup.measures.find(({ name }) => name === wanted.get("measure")) ?? rollup.measures[0];
+  const measure =
+    rollup.measures.find(({ name }) => name === wanted.get("measure")) ?? rollup.measures[0];
   const buckets = RANGES.find((count) => String(count) === wanted.get("buckets")) ?? 30;
 
   document.title = `${rollup.rollup} · tallyfold`;
   fill("name", rollup.rollup);
-  const time = rollup.bucket ? `A bucket is ${span(rollup, 1).replace("1 bucket of ", "")} in ${rollup.time_zone}` : "All time";
+  const time = rollup.bucket
+    ? `A bucket is ${span(rollup, 1).replace("1 bucket of ", "")} in ${rollup.time_zone}`
+    : "All time";
   fill("about", time + (rollup.group_by.length > 0 ? `, by ${rollup.group_by.join(", ")}` : ""));
   measureChoice.replaceChildren(...rollup.measures.map(({ name }) => new Option(name, name)));
-  rangeChoice.replaceChildren(...RANGES.map((count) => new Option(span(rollup, count), String(count))));
+  rangeChoice.replaceChildren(
+    ...RANGES.map((count) => new Option(span(rollup, count), String(count))),
+  );
   [measureChoice.value, rangeChoice.value] = [measure.name, String(buckets)];
-  const chosen = () => ({ rollup: rollup.rollup, measure: measureChoice.value, buckets: rangeChoice.value });
-  measureChoice.onchange = rangeChoice.onchange = () => (location.hash = new URLSearchParams(chosen()).toString());
+  const chosen = () => ({
+    rollup: rollup.rollup,
+    measure: measureChoice.value,
+    buckets: rangeChoice.value,
+  });
+  measureChoice.onchange = rangeChoice.onchange = () =>
+    (location.hash = new URLSearchParams(chosen()).toString());
   byId("range-choice").hidden = !rollup.bucket;
   byId("top-section").hidden = rollup.group_by.length === 0;
   for (const id of ["figures", "problems", "rejects"]) fill(id);

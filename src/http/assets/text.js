@@ -52,7 +52,8 @@ export function amount(entry, rounds = false) {
   if (typeof entry !== "number" && !(entry instanceof Exact)) return plain(entry);
   const number = Number(entry);
   if (rounds && !Number.isInteger(number)) {
-    const places = Math.abs(number) < 1 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 2 };
+    const places =
+      Math.abs(number) < 1 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 2 };
     return number.toLocaleString("en", places);
   }
   return plain(entry).replace(/\d+/, (whole) => BigInt(whole).toLocaleString("en"));
@@ -62,7 +63,9 @@ export function amount(entry, rounds = false) {
 export function duration(seconds) {
   if (seconds < 60) return `${Number(seconds.toFixed(1))} s`;
   if (seconds < 3600) return `${Number((seconds / 60).toFixed(1))} min`;
-  return seconds < 172800 ? `${Number((seconds / 3600).toFixed(1))} h` : `${Math.round(seconds / 86400)} d`;
+  return seconds < 172800
+    ? `${Number((seconds / 3600).toFixed(1))} h`
+    : `${Math.round(seconds / 86400)} d`;
 }
 
 /**
@@ -84,7 +87,9 @@ export function span(rollup, count) {
   /** @type {Record<string, string>} */
   const named = { "60s": "minute", "3600s": "hour", day: "day", week: "week", month: "month" };
   const [unit, plural] = [named[rollup.bucket ?? ""], count === 1 ? "" : "s"];
-  return unit ? `${count} ${unit}${plural}` : `${count} bucket${plural} of ${duration(bucketSeconds(rollup))}`;
+  return unit
+    ? `${count} ${unit}${plural}`
+    : `${count} bucket${plural} of ${duration(bucketSeconds(rollup))}`;
 }
 
 /**
@@ -101,5 +106,7 @@ export function labelZone(rollup) {
  */
 export function bucketLabel(rollup, bucket) {
   // Swedish writes times as ISO 8601 does.
-  return bucket.includes("T") ? new Date(bucket).toLocaleString("sv", { timeZone: labelZone(rollup) }) : bucket;
+  return bucket.includes("T")
+    ? new Date(bucket).toLocaleString("sv", { timeZone: labelZone(rollup) })
+    : bucket;
 }

@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 
 use crate::error::{Error, Result};
 use crate::expr::parse_instant;
-use crate::report::{show_bucket, unknown};
+use crate::report::{show_bucket, unknown, usage};
 use crate::rollup::{BucketSize, Bucketer, Rollup, Shape};
 use crate::value::OwnedValue;
 
@@ -191,7 +191,7 @@ fn times(rollup: &Rollup, request: &Request) -> Result<(Option<i64>, Option<i64>
             rollup.name
         ))),
         Ok(instant) => Ok(instant.as_microsecond()),
-        Err(problem) => Err(Error::Usage(problem.to_string())),
+        Err(problem) => Err(usage(problem)),
     };
     let from = request.from.as_ref().map(instant).transpose()?;
     let to = request.to.as_ref().map(instant).transpose()?;
