@@ -3,6 +3,7 @@
 //! The product is the binary. The library exists for its tests, benchmarks and fuzz targets and
 //! has no stable interface. `docs/architecture.md` maps the modules.
 
+pub mod check;
 pub mod cli;
 pub mod config;
 pub mod decode;
@@ -12,6 +13,7 @@ pub mod error;
 pub mod expr;
 pub mod fold;
 pub mod http;
+pub mod init;
 pub mod input;
 pub mod kafka;
 pub mod metrics;

@@ -1,10 +1,12 @@
 //! The command line, a file for each command.
 
 mod accept_gap;
+mod check;
 mod completions;
 mod ddl;
 mod demo;
 mod event_file;
+mod init;
 mod logging;
 mod preview;
 mod produce;
@@ -68,6 +70,8 @@ struct Common {
 #[derive(Subcommand)]
 enum Command {
     Demo(demo::Args),
+    Init(init::Args),
+    Check(check::Args),
     Preview(preview::Args),
     Produce(produce::Args),
     Run(run::Args),
@@ -97,6 +101,8 @@ pub fn main() -> ExitCode {
     let outcome = runtime.block_on(async {
         match command {
             Command::Demo(args) => args.run().await,
+            Command::Init(args) => args.run().await,
+            Command::Check(args) => args.run(&common).await,
             Command::Preview(args) => args.run(&common),
             Command::Produce(args) => args.run(&common).await,
             Command::Completions(args) => args.run(),

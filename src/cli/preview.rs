@@ -73,6 +73,11 @@ impl Args {
         let is_watched = !self.json && std::io::stdout().is_terminal();
         let limit = self.limit.unwrap_or(if is_watched { ROWS_ON_A_TERMINAL } else { usize::MAX });
         let rollups: Vec<_> = outcomes.into_iter().map(|it| Shown::of(it, limit)).collect();
+        for Shown { rollup, events_read, events_rejected, .. } in &rollups {
+            if *events_rejected > 0 && !is_watched {
+                tracing::warn!("{rollup} rejected {events_rejected} of {events_read} events");
+            }
+        }
         if self.json {
             return print(serde_json::to_string_pretty(&Preview { rollups }).expect("it is plain"));
         }

@@ -1,14 +1,18 @@
 //! `tallyfold produce`
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use super::event_file::EventFile;
 use super::{Common, print};
 use crate::config::{Needs, Plan, Stream};
-use crate::decode::{Format, OwnedRecord};
+use crate::decode::{Decoder, Format, OwnedRecord, Record};
 use crate::encode::Encoder;
 use crate::error::{Error, Result};
 use crate::input::Input;
 use crate::kafka::Publisher;
 use crate::registry::Registry;
+use crate::value::Row;
 
 /// Publish a JSON Lines file to a stream's topic, in the stream's format
 #[derive(clap::Args)]
@@ -83,11 +87,18 @@ impl Args {
         mut take: impl FnMut(u64, Option<&[u8]>, &[u8]) -> bool,
     ) -> std::result::Result<(), String> {
         let mut keys = self.events.keys(stream, &input.encoding);
+        // JSON goes out as it is, so the fast reader can vouch for it.
+        let mut reader = (stream.encoding.format == Format::Json)
+            .then(|| (Decoder::new(&stream.encoding, Arc::new([]), None), Row::new(0)));
         while let Some(event) = input.next() {
             let event = event.map_err(|error| error.to_string())?;
             let bad = |cause| format!("{}: {cause}", input.locate(event.number));
-            let payload = encoder.encode(&event.payload).map_err(bad)?;
             let line = OwnedRecord { payload: Some(event.payload), ..OwnedRecord::default() };
+            let text = line.payload().unwrap_or_default();
+            let payload = match reader.as_mut().map(|(reader, row)| reader.decode(&line, row)) {
+                Some(Ok(())) => Cow::Borrowed(text),
+                _ => Cow::Owned(encoder.encode(text).map_err(bad)?),
+            };
             let key = keys.as_mut().map_or(Ok(None), |keys| keys.of(&line)).map_err(bad)?;
             if !take(event.number, key.as_deref(), &payload) {
                 break;
@@ -101,6 +112,6 @@ async fn encoder(plan: &Plan, stream: &Stream) -> Result<Encoder> {
     let Some(settings) = &plan.registry else {
         return Encoder::new(&stream.encoding).map_err(Error::Usage);
     };
-    let registry = Registry::new(settings).map_err(|error| Error::Usage(error.to_string()))?;
+    let registry = Registry::new(settings)?;
     Encoder::with_registry(&stream.encoding, &registry, &stream.topic).await.map_err(Error::Failed)
 }

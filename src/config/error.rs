@@ -38,6 +38,10 @@ struct Excerpt {
 }
 
 impl ConfigError {
+    pub fn problem(&self) -> &Problem {
+        &self.problem
+    }
+
     pub(super) fn new(fault: Fault, file: &str, text: &str) -> Self {
         let Fault { mut problem, span } = fault;
         if span.is_none() {

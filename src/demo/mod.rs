@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use crate::config::{self, Plan};
 use crate::encode::Encoder;
 use crate::error::{Error, Result};
-use crate::kafka::{EmbeddedBroker, Publisher};
+use crate::kafka::{Publisher, start_embedded_broker};
 use crate::pipeline::now_us;
 use crate::report::sheet::Sheet;
 use crate::rollup::{LAST_EVENT_AT, Rollup, Shape};
@@ -32,13 +32,12 @@ const PARTITIONS: i32 = 4;
 const MAX_UNSTORED_EVENTS: u64 = 40_000;
 const EVENTS_AT_ONCE: u64 = 2_000;
 
-/// The example's files and services. Dropping it removes them.
+/// The example's files and services. Dropping it removes the files.
 pub struct Stage {
     pub plan: Arc<Plan>,
     pub store: Store,
     /// Other commands can run with it.
     pub config_file: PathBuf,
-    _broker: EmbeddedBroker,
     _folder: TempDir,
 }
 
@@ -55,13 +54,13 @@ impl Stage {
         let mut plan = config::parse(&text, "the example", folder.path(), env).map_err(Box::new)?;
 
         let topics = plan.streams.iter().map(|stream| stream.topic.as_str());
-        let broker = EmbeddedBroker::start(topics, PARTITIONS)?;
-        plan.kafka.brokers.clone_from(&broker.address);
+        let brokers = start_embedded_broker(topics, PARTITIONS)?;
+        plan.kafka.brokers.clone_from(&brokers);
         plan.flush.interval = Duration::from_millis(200);
         // With no address of its own, it takes a free port if the usual one is in use.
         plan.http.listen = plan.http.listen.filter(|_| env("TALLYFOLD_LISTEN").is_some());
         let text = text
-            .replace("${KAFKA_BROKERS:-localhost:9092}", &broker.address)
+            .replace("${KAFKA_BROKERS:-localhost:9092}", &brokers)
             .replace("${DATABASE_URL:-sqlite://tallyfold.db}", "sqlite://tallyfold.db")
             .replace("${REGISTRY_URL:-}", "");
         std::fs::write(&config_file, text).map_err(unwritable)?;
@@ -70,7 +69,7 @@ impl Stage {
         for rollup in plan.rollups() {
             store.prepare(&Shape::of(rollup), Changes::AnyWhileEmpty).await?;
         }
-        Ok(Self { plan: Arc::new(plan), store, config_file, _broker: broker, _folder: folder })
+        Ok(Self { plan: Arc::new(plan), store, config_file, _folder: folder })
     }
 
     /// How many events the tables account for. Each of the example's streams has one rollup.

@@ -8,6 +8,8 @@ use crate::value::{FieldSet, FieldType, Kind, Row, TimeUnit, Value};
 /// 2^63 such floats still add up to a finite one, so no sum can overflow in a database.
 const MAX_SUMMED_FLOAT: f64 = 1e280;
 const MAX_KEPT_TEXT_BYTES: usize = 1 << 20;
+/// Ends the cause of an event whose key does not suit `repeats`.
+pub const UNFIT_KEY: &str = "its repeats could be on another partition";
 
 #[cold]
 pub fn field_fault(rollup: &Rollup, row: &Row, at_fault: FieldSet) -> String {
@@ -101,5 +103,5 @@ pub fn unfit_key(record: &impl Record) -> String {
         None => "the record has no key",
         Some(_) => "the record's key is none of the `by` values",
     };
-    format!("{problem}: its repeats could be on another partition")
+    format!("{problem}: {UNFIT_KEY}")
 }

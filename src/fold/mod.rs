@@ -7,6 +7,7 @@ mod lane;
 use std::sync::Arc;
 
 pub use batch::{Batch, BucketSum, CHECKSUM_MODULUS, Reject, Verdict};
+pub use checks::UNFIT_KEY;
 pub use lane::{Lane, Opening, anchor_of};
 
 use crate::decode::{Decoder, Encoding, Record, RegistrySchemas, SchemaId, Undecoded};

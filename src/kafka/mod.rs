@@ -14,7 +14,7 @@ mod reader;
 mod sample;
 
 pub use client::{Context, client_config, create};
-pub use embedded::EmbeddedBroker;
+pub use embedded::start_embedded_broker;
 pub use inspector::{Inspector, Isolation};
 pub use member::{Member, Rebalance};
 pub use publisher::{Publisher, Undelivered};

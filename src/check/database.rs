@@ -1,0 +1,134 @@
+//! The database's connection, tables and rights.
+
+use std::path::Path;
+
+use sqlx::sqlite::SqliteConnectOptions;
+
+use super::Finding;
+use crate::config::Plan;
+use crate::rollup::Shape;
+use crate::store::sql::{Engine, Fields, Mode, SqlType};
+use crate::store::{Changes, Error, Result, Step, Store, books};
+
+const SUBJECT: &str = "database";
+
+pub async fn check(plan: &Plan) -> Result<Vec<Finding>> {
+    let store = Store::open_existing(&plan.database)?;
+    let mut findings = Vec::new();
+    match examine(plan, &store, &mut findings).await {
+        Ok(()) => {}
+        Err(Error::NoFile(_)) if plan.database.manage_tables && can_create_file(plan) => {
+            findings.push(Finding::ok(SUBJECT, "`run` will create the file and its tables"));
+        }
+        Err(error) => findings.push(Finding::problem(SUBJECT, error)),
+    }
+    Ok(findings)
+}
+
+fn can_create_file(plan: &Plan) -> bool {
+    plan.database.url.expose().parse::<SqliteConnectOptions>().is_ok_and(|options| {
+        let file = Path::new(".").join(options.get_filename());
+        let folder = file.parent().and_then(|folder| folder.metadata().ok());
+        !file.exists() && folder.is_some_and(|it| it.is_dir() && !it.permissions().readonly())
+    })
+}
+
+async fn examine(plan: &Plan, store: &Store, findings: &mut Vec<Finding>) -> Result<()> {
+    store.has_books().await?;
+    findings.push(Finding::ok(SUBJECT, "connected"));
+
+    let mut pending = Vec::new();
+    for rollup in plan.rollups() {
+        let subject = format!("table {}", rollup.name);
+        findings.push(match store.steps(&[Shape::of(rollup)], Changes::AnyWhileEmpty).await {
+            Ok(steps) if steps.is_empty() => Finding::ok(subject, "it is up to date"),
+            Ok(steps) if plan.database.manage_tables || !steps.iter().any(|step| step.is_ddl) => {
+                pending.extend(steps);
+                Finding::ok(subject, "`run` will create or update it")
+            }
+            Ok(_) => Finding::problem(
+                subject,
+                "it is missing or out of date, and `manage_tables` is false\n\
+                 help: have the SQL run that `tallyfold ddl` prints",
+            ),
+            Err(error) if error.passes() => return Err(error),
+            Err(error) => Finding::problem(subject, error),
+        });
+    }
+
+    let mut refusals = Vec::from_iter(creation_refusal(store, &pending).await?);
+    let own = books::tables().map(|table| table.name.as_str());
+    for table in own.into_iter().chain(plan.rollups().map(|rollup| rollup.name.as_str())) {
+        refusals.extend(use_refusal(store, table).await?);
+    }
+    if refusals.is_empty() {
+        findings.push(Finding::ok(SUBJECT, "this user has the rights needed"));
+    }
+    let help = "help: `tallyfold ddl` prints the tables and the rights needed";
+    findings.extend(refusals.iter().map(|it| Finding::problem(SUBJECT, format!("{it}\n{help}"))));
+    Ok(())
+}
+
+/// Why the tables that `pending` creates can't be created, if so.
+async fn creation_refusal(store: &Store, pending: &[Step]) -> Result<Option<String>> {
+    let mut statements = pending.iter().flat_map(|step| &step.statements);
+    let Some(create) = statements.rfind(|it| it.starts_with("CREATE TABLE")) else {
+        return Ok(None);
+    };
+    let dialect = store.dialect();
+    let mut tx = store.begin(Mode::Write).await?;
+    let refusal = match dialect.engine {
+        Engine::Postgres => {
+            let named = dialect.schema.as_ref().map(|name| dialect.literal(name));
+            let may_create = format!(
+                "coalesce((SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace \
+                 WHERE nspname = {}), {} AND has_database_privilege(current_database(), 'CREATE'))",
+                named.as_deref().unwrap_or("current_schema()"),
+                named.is_some(),
+            );
+            let answer = tx.fetch(&[(may_create, SqlType::Bool)], "", &[]).await?;
+            (!Fields::new(answer.concat()).flag()).then(|| "it lacks CREATE on the schema".into())
+        }
+        // Preparing a statement checks its rights, and does not run it.
+        Engine::MySql => {
+            let probe =
+                format!("SET @probe = {}; PREPARE probe FROM @probe", dialect.literal(create));
+            refusal_in(tx.script(&probe).await)?
+        }
+        Engine::Sqlite => None,
+    };
+    Ok(refusal.map(|cause| format!("this user can't create tables: {cause}")))
+}
+
+/// Tries each kind of statement on no rows, in a transaction that is never committed.
+async fn use_refusal(store: &Store, name: &str) -> Result<Option<String>> {
+    let dialect = store.dialect();
+    let mut tx = store.begin(Mode::Write).await?;
+    let columns = tx.columns_of(name).await?;
+    // In PostgreSQL and SQLite whoever creates a table may use it. MySQL grants that apart, and
+    // checks the right before it looks for the table.
+    if columns.is_empty() && dialect.engine != Engine::MySql {
+        return Ok(None);
+    }
+    let (table, column) =
+        (dialect.table(name), dialect.quote(columns.first().map_or("x", |it| it)));
+    for statement in [
+        format!("INSERT INTO {table} ({column}) SELECT {column} FROM {table} WHERE 1 = 0"),
+        format!("UPDATE {table} SET {column} = {column} WHERE 1 = 0"),
+        format!("DELETE FROM {table} WHERE 1 = 0"),
+    ] {
+        let refusal = refusal_in(tx.script(&statement).await)?;
+        if let Some(cause) = refusal.filter(|it| !columns.is_empty() || it.contains("denied")) {
+            return Ok(Some(format!("this user can't read and change {name}: {cause}")));
+        }
+    }
+    Ok(None)
+}
+
+fn refusal_in(outcome: Result<()>) -> Result<Option<String>> {
+    match outcome {
+        Ok(()) => Ok(None),
+        Err(Error::Failed(cause) | Error::Denied(cause)) => Ok(Some(cause)),
+        Err(error) => Err(error),
+    }
+}

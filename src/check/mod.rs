@@ -1,0 +1,149 @@
+//! Finds before a deployment what would hurt after it. Nothing here writes.
+
+mod database;
+pub mod events;
+mod load;
+
+use std::fmt::Display;
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::config::{Plan, Stream};
+use crate::error::{Error, Result};
+use crate::kafka::{self, Inspector, Isolation, Sample};
+use crate::registry::Registry;
+use crate::rollup::Function;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Ok,
+    Warning,
+    Problem,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub level: Level,
+    pub subject: String,
+    pub message: String,
+    pub help: Option<String>,
+}
+
+impl Finding {
+    /// `text` may end in a line of help, as errors do.
+    fn new(level: Level, subject: impl Display, text: impl Display) -> Self {
+        let text = text.to_string();
+        let (message, help) =
+            text.split_once("\nhelp: ").map_or((&*text, None), |(it, help)| (it, Some(help)));
+        Self {
+            level,
+            subject: subject.to_string(),
+            message: message.into(),
+            help: help.map(Into::into),
+        }
+    }
+
+    fn ok(subject: impl Display, text: impl Display) -> Self {
+        Self::new(Level::Ok, subject, text)
+    }
+
+    fn warning(subject: impl Display, text: impl Display) -> Self {
+        Self::new(Level::Warning, subject, text)
+    }
+
+    pub fn problem(subject: impl Display, text: impl Display) -> Self {
+        Self::new(Level::Problem, subject, text)
+    }
+}
+
+/// Of a file that has been read, and so is valid.
+pub fn configuration(plan: &Plan, file: &Path) -> Vec<Finding> {
+    let rollups: Vec<_> = plan.rollups().map(|rollup| rollup.name.as_str()).collect();
+    let valid = format!("{} is valid, and keeps {}", file.display(), rollups.join(", "));
+    let idle = plan.streams.iter().filter(|stream| stream.rollups.is_empty());
+    let idle = idle.map(|it| Finding::warning(format!("stream {}", it.name), "no rollup reads it"));
+    [Finding::ok("configuration", valid)].into_iter().chain(idle).collect()
+}
+
+/// An `Err` is a setting that no client takes.
+pub async fn services(plan: &Plan, sample_size: u32) -> Result<Vec<Finding>> {
+    let mut findings = database::check(plan).await?;
+    let registry = plan.registry.as_ref().map(Registry::new).transpose()?;
+    if let Some(registry) = &registry {
+        findings.push(match registry.check().await {
+            Ok(()) => Finding::ok("registry", "it answers"),
+            Err(error) => Finding::problem("registry", error),
+        });
+    }
+
+    let inspector = Inspector::new(&plan.kafka, Isolation::Committed)?;
+    let mut readable_topic = None;
+    for stream in plan.streams.iter().filter(|stream| !stream.rollups.is_empty()) {
+        let checked = check_stream(plan, stream, &inspector, registry.as_ref(), sample_size).await;
+        match checked {
+            Ok(more) => {
+                findings.extend(more);
+                readable_topic = Some(&stream.topic);
+            }
+            // Every other topic would wait only to say the same.
+            Err(Error::Kafka(error @ kafka::Error::Denied(_))) => {
+                findings.push(Finding::problem("kafka", error));
+                break;
+            }
+            Err(error) => findings.push(Finding::problem(format!("stream {}", stream.name), error)),
+        }
+    }
+    if let Some(topic) = readable_topic {
+        let subject = format!("group {}", plan.kafka.group);
+        findings.push(match kafka::may_describe_group(&plan.kafka, topic) {
+            Ok(true) => Finding::ok(subject, "its coordinator answers this user"),
+            Ok(false) => Finding::problem(
+                subject,
+                "Kafka does not let this user use it\nhelp: grant Read on the group",
+            ),
+            Err(error) => Finding::problem(subject, error),
+        });
+    }
+    Ok(findings)
+}
+
+async fn check_stream(
+    plan: &Plan,
+    stream: &Stream,
+    inspector: &Inspector,
+    registry: Option<&Registry>,
+    sample_size: u32,
+) -> Result<Vec<Finding>> {
+    let sample = Sample::take(&plan.kafka, &stream.topic, sample_size).await?;
+    let (subject, topic) = (format!("stream {}", stream.name), &stream.topic);
+    let (partitions, events) = (sample.bounds.len(), sample.records.len());
+    let mut findings = vec![match events {
+        0 => {
+            Finding::warning(subject, format!("the topic {topic} is empty, so no event was tried"))
+        }
+        _ => Finding::ok(
+            subject,
+            format!("read {events} events of {topic} (partitions: {partitions})"),
+        ),
+    }];
+    if inspector.is_compacted(topic).await == Some(true) {
+        let is_latest = |function| function == Function::Latest;
+        let at_risk = stream.rollups.iter();
+        let at_risk = at_risk.filter(|it| !it.measures.iter().all(|it| is_latest(it.function)));
+        findings.extend(at_risk.map(|rollup| {
+            let text = format!(
+                "the topic {topic} is compacted, so counts and sums miss events that Kafka removes \
+                 before they are read\nhelp: use cleanup.policy=delete, or a min.compaction.lag.ms \
+                 longer than any outage"
+            );
+            Finding::warning(format!("rollup {}", rollup.name), text)
+        }));
+    }
+    if events > 0 {
+        findings.extend(events::try_sample(stream, &sample, registry).await?);
+        findings.extend(load::estimate(plan, stream, &sample, inspector, registry).await?);
+    }
+    Ok(findings)
+}

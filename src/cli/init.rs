@@ -1,0 +1,135 @@
+//! `tallyfold init`
+
+use std::path::{Path, PathBuf};
+
+use super::{print, table};
+use crate::check;
+use crate::config::{self, Needs, Plan};
+use crate::decode::{Encoding, Format};
+use crate::error::{Error, Result};
+use crate::init::{self, Services, Topic};
+use crate::kafka::Sample;
+use crate::registry::Registry;
+
+/// Print a configuration for a topic, from a sample of its events
+#[derive(clap::Args)]
+#[command(after_help = "\
+Secrets are printed as variables, such as ${KAFKA_SASL_PASSWORD}.
+
+Examples:
+  tallyfold init --brokers localhost:9092 --topic orders > tallyfold.toml
+  tallyfold init --brokers localhost:9092 --topic calls --registry http://localhost:8081
+  tallyfold init --brokers localhost:9092 --topic calls --schema call.proto
+  tallyfold init --brokers kafka:9093 --topic orders -X security.protocol=sasl_ssl \\
+    -X sasl.mechanism=PLAIN -X sasl.username=me -X 'sasl.password=${MY_PASSWORD}'")]
+pub struct Args {
+    /// Kafka's brokers, as host:port separated by commas
+    #[arg(long)]
+    brokers: String,
+    /// The topic to sample
+    #[arg(long)]
+    topic: String,
+    /// A librdkafka property; can be repeated
+    #[arg(short = 'X', long = "property", value_name = "NAME=VALUE")]
+    properties: Vec<String>,
+    /// The writer's .avsc or .proto file, where there is no registry; can be repeated
+    #[arg(long = "schema", value_name = "FILE")]
+    schemas: Vec<PathBuf>,
+    /// The Protobuf message, if the files hold several
+    #[arg(long, value_name = "NAME", requires = "schemas")]
+    message: Option<String>,
+    /// The Schema Registry
+    #[arg(long, value_name = "URL")]
+    registry: Option<String>,
+    /// The registry's user
+    #[arg(long, value_name = "USER", requires = "registry")]
+    registry_user: Option<String>,
+    /// That user's password
+    #[arg(long, value_name = "PASSWORD", env = "REGISTRY_PASSWORD", hide_env_values = true)]
+    registry_password: Option<String>,
+    /// The registry's bearer token
+    #[arg(long, value_name = "TOKEN", env = "REGISTRY_TOKEN", hide_env_values = true)]
+    registry_token: Option<String>,
+    /// The certificate of the registry's private CA
+    #[arg(long, value_name = "FILE", requires = "registry")]
+    registry_ca_file: Option<PathBuf>,
+    #[command(flatten)]
+    sample: super::check::SampleSize,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<()> {
+        let services = self.services()?;
+        let local = self.local_schemas()?;
+        // The configuration's own reader checks the options, with a stream that stands in for now.
+        let stand_in = format!(
+            "[streams.s]\ntopic = {}\nformat = 'json'\n[rollups.r]\nstream = 's'\nmeasures.n = 'count(*)'",
+            toml::Value::from(self.topic.as_str()),
+        );
+        let plan =
+            parse(&services, &stand_in).map_err(|error| Error::Usage(option_fault(&error)))?;
+        let registry = plan.registry.as_ref().map(Registry::new).transpose()?;
+        let sample = Sample::take(&plan.kafka, &self.topic, self.sample.events).await?;
+
+        let topic =
+            Topic { name: &self.topic, schemas: &self.schemas, message: self.message.as_deref() };
+        let draft = init::draft(&topic, &sample.records, local.as_ref(), registry.as_ref()).await?;
+        let plan = parse(&services, &draft).map_err(Box::new)?;
+        print(format_args!("{}{}", services.text, draft.trim_end()))?;
+
+        let findings =
+            check::events::try_sample(&plan.streams[0], &sample, registry.as_ref()).await?;
+        for finding in findings.iter().filter(|finding| finding.level != check::Level::Ok) {
+            eprintln!("warning: {}", table::printable(&finding.message));
+        }
+        for (variable, _) in &services.secrets {
+            eprintln!("note: set {variable} wherever this configuration is used");
+        }
+        Ok(())
+    }
+
+    fn services(&self) -> Result<Services> {
+        let properties = self.properties.iter().map(|property| {
+            let (name, value) = property.split_once('=')?;
+            Some((name.trim().into(), value.into()))
+        });
+        // clap's own error would quote the argument, which may be a password.
+        let properties: Vec<_> = (properties.collect::<Option<_>>())
+            .ok_or_else(|| Error::Usage("a -X property is not written as NAME=VALUE".into()))?;
+        let mut services = Services::new(&self.brokers, &self.topic, &properties);
+        let Some(url) = &self.registry else { return Ok(services) };
+        services.add_registry(url);
+        for (key, value, variable) in [
+            ("user", &self.registry_user, None),
+            ("password", &self.registry_password, Some("REGISTRY_PASSWORD")),
+            ("token", &self.registry_token, Some("REGISTRY_TOKEN")),
+        ] {
+            value.iter().for_each(|value| services.set(key, value, variable));
+        }
+        self.registry_ca_file.iter().for_each(|file| services.set_path("ca_file", file));
+        Ok(services)
+    }
+
+    fn local_schemas(&self) -> Result<Option<Encoding>> {
+        let Some(first) = self.schemas.first() else { return Ok(None) };
+        let is_proto = first.extension().is_some_and(|extension| extension == "proto");
+        let format = if is_proto { Format::Protobuf } else { Format::Avro };
+        Encoding::load(format, &self.schemas, self.message.as_deref())
+            .map(Some)
+            .map_err(Error::Usage)
+    }
+}
+
+fn parse(services: &Services, rest: &str) -> std::result::Result<Plan, config::ConfigError> {
+    let env = |name: &str| match services.secrets.iter().find(|(variable, _)| variable == name) {
+        Some((_, value)) => Some(value.clone()),
+        None => std::env::var(name).ok().filter(|_| name != "DATABASE_URL"),
+    };
+    config::parse_for(Needs::Kafka, &format!("{}{rest}", services.text), "", Path::new(""), env)
+}
+
+/// Without the line, which is in a file that the user has never seen.
+fn option_fault(error: &config::ConfigError) -> String {
+    let problem = error.problem();
+    problem.help.as_ref().map_or(problem.message.clone(), |help| format!("{problem}\nhelp: {help}"))
+}

@@ -1,0 +1,91 @@
+//! `check` finds what would hurt, and writes nothing.
+
+use crate::on_databases;
+use crate::support::{Config, Database, Engine, Setup, Topic, USAGE, setting, unique_name, usage};
+
+on_databases!([postgres Postgres, mysql Mysql, mariadb Mariadb, sqlite Sqlite]: a_sound_setup_passes_and_is_left_as_it_was);
+on_databases!([postgres Postgres, mysql Mysql, mariadb Mariadb]: missing_rights_are_problems);
+
+fn a_sound_setup_passes_and_is_left_as_it_was(engine: Engine) {
+    let setup = Setup::new(engine, 2, USAGE);
+    setup.send(300);
+    setup.config.run(&["check"]).exits(0).says(&["300 would be counted", "rows a second"]);
+    assert!(!setup.database.has_table("tallyfold_rollups"));
+    assert_eq!(setup.topic.committed_offsets(setup.config.group()), [None, None]);
+
+    setup.config.catch_up();
+    assert_eq!(setup.config.run(&["check", "--json"]).exits(0).json()["ok"], true);
+    let changed = setup.config.with("rollups.daily.bucket = 'hour'");
+    changed.run(&["check"]).exits(1).says(&["another definition"]);
+    setup.assert_exact();
+}
+
+fn missing_rights_are_problems(engine: Engine) {
+    let Setup { config, database, topic: _topic } = Setup::new(engine, 1, USAGE);
+    let limited = config.with_database(&database.create_user());
+    let name = &database.name;
+    let grant = |rights| {
+        let tables = match engine.is_mysql() {
+            true => format!("{name}.*"),
+            false => "ALL TABLES IN SCHEMA public".into(),
+        };
+        database.execute(&format!("GRANT {rights} ON {tables} TO {name}"));
+    };
+    grant("SELECT");
+    limited.run(&["check"]).exits(1).says(&["can't create tables"]);
+    limited
+        .with("database.manage_tables = false")
+        .run(&["check"])
+        .exits(1)
+        .says(&["tallyfold ddl"]);
+    config.catch_up();
+    grant("SELECT, INSERT, UPDATE");
+    limited.run(&["check"]).exits(1).says(&["can't read and change daily"]);
+    grant("DELETE");
+    limited.run(&["check"]).exits(0);
+}
+
+#[test]
+fn mistakes_about_the_events_are_named() {
+    let setup = Setup::new(Engine::Sqlite, 2, USAGE);
+    setup.send(200);
+    let check = |change: &str| setup.config.with(change).run(&["check"]);
+    check("streams.events.fields.at = 'timestamp_us'").exits(1).says(&["100.0%", "timestamp_ms"]);
+    check("streams.events.fields.at = 'timestamp_s'").exits(1).says(&["timestamp_ms"]);
+    check("streams.events.fields.bytes = { type = 'int?', from = 'byts' }")
+        .exits(0)
+        .says(&["bytes is absent", "the events have `bytes`"]);
+    check("rollups.daily.repeats = { by = ['customer'], window = '1s' }")
+        .exits(1)
+        .says(&["no key", "partitioned = true"]);
+    check("rollups.daily.repeats = { by = ['customer'], window = '1s', partitioned = true }")
+        .exits(1)
+        .says(&["another partition"]);
+    check("streams.events.topic = 'no-such-topic'").exits(1).says(&["does not exist"]);
+}
+
+#[test]
+fn counting_a_compacted_topic_is_warned_of() {
+    let compact = [("cleanup.policy", "compact")];
+    let topic = Topic::named(&setting("KAFKA"), &unique_name(), 1, &compact);
+    topic.send([usage(0).key("a")]);
+    let setup = Setup::of(topic, Database::new(Engine::Sqlite), USAGE);
+    setup.config.run(&["check"]).exits(0).says(&["warning", "is compacted"]);
+}
+
+#[test]
+fn offline_it_needs_only_the_file() {
+    let config = Config::new(USAGE).with("streams.events.topic = 't'").with_database("${NOT_SET}");
+    config.run(&["check", "--offline"]).exits(0).says(&["is valid"]);
+    let misspelt = config.with("rollups.daily.group_by = ['custmer']");
+    assert_eq!(misspelt.run(&["check", "--offline", "--json"]).exits(2).json()["ok"], false);
+}
+
+#[test]
+fn only_postgres_refuses_its_system_columns() {
+    let config = Config::new(USAGE)
+        .with("streams.events.topic = 't'\nrollups.daily.measures.xmin = 'min(bytes)'");
+    let check = |url| config.with_database(url).run(&["check", "--offline"]);
+    check("postgres://localhost/totals").exits(2).says(&["`xmin`", "system column"]);
+    check("mysql://localhost/totals").exits(0);
+}

@@ -1,0 +1,56 @@
+//! The recipes do what their page says.
+
+use std::process::Command;
+
+use crate::support::{Database, Engine, Process, Topic, scratch_folder, setting, unique_name};
+
+const PAGE: &str = include_str!("../../docs/recipes.md");
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn block<'a>(section: &'a str, language: &str) -> &'a str {
+    section.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0
+}
+
+/// Runs the section's commands with a topic and a group of its own, and then its query.
+fn follow(title: &str) {
+    let section = PAGE.split("\n## ").find(|section| section.starts_with(title)).unwrap();
+    let commands = block(section, "sh");
+    let file = commands.split_whitespace().find(|word| word.ends_with(".toml")).unwrap();
+    let (topic, database) = (Topic::new(&setting("KAFKA"), 3), Database::new(Engine::Postgres));
+    let mut recipe: toml::Table =
+        std::fs::read_to_string(format!("{ROOT}/{file}")).unwrap().parse().unwrap();
+    recipe["kafka"]["group"] = unique_name().into();
+    for (_, stream) in recipe["streams"].as_table_mut().unwrap() {
+        stream["topic"] = topic.name.as_str().into();
+    }
+    let folder = scratch_folder();
+    let copy = folder.path().join("recipe.toml").display().to_string();
+    std::fs::write(&copy, recipe.to_string()).unwrap();
+
+    for line in commands.lines() {
+        let words = line.strip_prefix("tallyfold ").unwrap().split_whitespace();
+        let mut command = Command::new(Process::binary());
+        command.args(words.map(|word| if word == file { &copy } else { word })).current_dir(ROOT);
+        command.env("KAFKA_BROKERS", &topic.brokers).env("DATABASE_URL", &database.url);
+        Process::spawn(command).wait().exits(0);
+    }
+    let table = section.lines().filter(|line| line.starts_with('|')).skip(2);
+    let promised =
+        table.map(|line| Vec::from_iter(line.trim_matches('|').split('|').map(str::trim)));
+    assert_eq!(database.rows(block(section, "sql")), promised.collect::<Vec<_>>());
+}
+
+#[test]
+fn usage_is_billed_once() {
+    follow("API usage");
+}
+
+#[test]
+fn double_clicks_and_bots_are_not_valid() {
+    follow("Banner clicks");
+}
+
+#[test]
+fn playback_resumes_at_the_latest_position() {
+    follow("Resuming playback");
+}
