@@ -133,3 +133,21 @@ fn a_measure_added_by_a_rolling_deploy_is_null_or_right() {
     assert_eq!(setup.database.number("SELECT count(*) FROM daily WHERE again <> calls"), 0);
     assert!(setup.database.number("SELECT count(again) FROM daily") > 0);
 }
+
+#[test]
+fn a_new_rollup_fills_itself_from_far_behind_while_the_others_go_on() {
+    let mut setup = Setup::new(Engine::Postgres, 1, USAGE);
+    // Far enough behind to get a reader of its own.
+    setup.send(60_000);
+    setup.config.catch_up();
+    setup.config =
+        setup.config.with("rollups.late = { stream = 'events', measures.n = 'sum(bytes)' }");
+    let feed = setup.feed();
+    let service = setup.config.start();
+    setup.wait_until_read();
+    setup.wait_for_events("late", setup.topic.count() + 100);
+    drop(feed);
+    setup.wait_until_read();
+    service.stop();
+    setup.assert_exact();
+}

@@ -83,3 +83,22 @@ fn a_compacted_topic_counts_what_it_still_holds_and_marks_it_partial() {
         0
     );
 }
+
+#[test]
+fn a_batch_that_fails_its_checksum_is_neither_counted_nor_skipped() {
+    let setup = Setup::new(Engine::Postgres, 1, USAGE);
+    setup.send(20);
+    let intact = setup.topic.sent();
+    let mut fields = usage(0).fields();
+    fields["customer"] = "fragile".into();
+    setup.topic.send([Event::json(fields)]);
+    setup.send(20);
+    let proxy = Proxy::to_broker(&setup.topic);
+    proxy.set(Fault::Damage("fragile"));
+    let damaged = setup.config.with_brokers(&proxy.address);
+    damaged.run(&["run", "--until-caught-up"]).exits(1).says(&["daily", "corrupt"]);
+    setup.assert_rollup_holds("daily", &intact);
+
+    setup.config.catch_up();
+    setup.assert_exact();
+}

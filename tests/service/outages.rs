@@ -146,6 +146,21 @@ fn a_filling_buffer_is_flushed_before_its_interval() {
 }
 
 #[test]
+fn a_flush_that_keeps_timing_out_is_done_in_smaller_ones() {
+    let setup = Setup::new(Engine::Postgres, 1, USAGE);
+    setup.config.catch_up();
+    setup.database.execute(
+        "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql
+         AS 'BEGIN PERFORM pg_sleep(0.001); RETURN NEW; END';
+         CREATE TRIGGER slow BEFORE INSERT ON daily FOR EACH ROW EXECUTE FUNCTION dawdle()",
+    );
+    setup.topic.send(new_customers(0..2500));
+    let config = setup.config.with("database.timeout = '2s'").with("flush.interval = '1s'");
+    let _service = config.start();
+    setup.assert_exact();
+}
+
+#[test]
 fn a_broker_that_restarts_is_waited_for() {
     let broker = Servers::broker();
     let topic = Topic::new(&broker.setting("KAFKA"), 3);

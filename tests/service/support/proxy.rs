@@ -26,6 +26,8 @@ pub enum Fault {
     DropCommitReply,
     /// Makes the broker refuse each offset commit, by misspelling its topic.
     FailOffsetCommits,
+    /// Changes a byte of this text wherever a reply has it.
+    Damage(&'static str),
 }
 
 pub struct Proxy {
@@ -183,6 +185,7 @@ impl Shared {
             Fault::HoldCommit => is_commit,
             Fault::HoldCommitReply | Fault::DropCommitReply => is_commit_reply,
             Fault::FailOffsetCommits => is_request && misspell_offset_commits(chunk, &self.topic),
+            Fault::Damage(text) => !is_request && misspell(chunk, text),
         };
         state.hits += usize::from(strikes);
         if strikes && matches!(fault, Fault::HoldCommit | Fault::HoldCommitReply) {
@@ -192,18 +195,17 @@ impl Shared {
     }
 }
 
+fn misspell(bytes: &mut [u8], text: &str) -> bool {
+    memmem::find(bytes, text.as_bytes()).map(|at| bytes[at] = b'_').is_some()
+}
+
 fn misspell_offset_commits(mut requests: &mut [u8], topic: &str) -> bool {
     const OFFSET_COMMIT: [u8; 2] = [0, 8];
     let mut found = false;
     while let Some(length) = requests.first_chunk().map(|length| u32::from_be_bytes(*length))
         && let Some((request, rest)) = requests.split_at_mut_checked(4 + length as usize)
     {
-        if request[4..].starts_with(&OFFSET_COMMIT)
-            && let Some(at) = memmem::find(request, topic.as_bytes())
-        {
-            request[at] = b'_';
-            found = true;
-        }
+        found |= request[4..].starts_with(&OFFSET_COMMIT) && misspell(request, topic);
         requests = rest;
     }
     found
