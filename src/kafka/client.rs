@@ -83,6 +83,15 @@ impl Context {
         self.last_error.lock().expect("no holder panics").take()
     }
 
+    pub(super) fn write_log(&self, level: i32, facility: &str, message: &str) {
+        // Failed connections also arrive as errors, and one role's settings are harmless in another.
+        if level <= RDKafkaLogLevel::Warning as i32 && !matches!(facility, "FAIL" | "CONFWARN") {
+            warn_now_and_then(&format!("Kafka: {}", self.scrub(message)));
+        } else {
+            tracing::debug!(facility, "{}", self.scrub(message));
+        }
+    }
+
     pub(super) fn note_served(&self) {
         self.served.fetch_add(1, Ordering::Relaxed);
     }
@@ -97,13 +106,7 @@ impl AsRef<Self> for Context {
 impl ClientContext for Context {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         self.note_served();
-        let is_serious = (level as i32) <= RDKafkaLogLevel::Warning as i32;
-        // Failed connections also arrive as errors, and one role's settings are harmless in another.
-        if is_serious && !matches!(facility, "FAIL" | "CONFWARN") {
-            warn_now_and_then(&format!("Kafka: {}", self.scrub(message)));
-        } else {
-            tracing::debug!(facility, "{}", self.scrub(message));
-        }
+        self.write_log(level as i32, facility, message);
     }
 
     fn stats_raw(&self, _: &[u8]) {

@@ -52,7 +52,7 @@ impl Inspector {
 
     pub async fn topic_within(&self, topic: &str, timeout: Duration) -> Result<Topic> {
         self.ask(topic, move |client, topic| {
-            let (id, partitions) = Queue::new(client, 0).describe(topic, timeout)?;
+            let (id, partitions) = Queue::new(client).describe(topic, timeout)?;
             let cluster = client.client().fetch_cluster_id(timeout).unwrap_or_default();
             Ok(Topic { log: LogId { cluster, topic: id }, partitions: partitions as i32 })
         })

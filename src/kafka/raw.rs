@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::thread::Thread;
 use std::time::Duration;
 
+use rdkafka::ClientContext;
 use rdkafka::bindings as c;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR;
 
 use super::Context;
@@ -117,44 +118,74 @@ impl Drop for Message {
     }
 }
 
-/// A queue of our own on a consumer.
+/// One of a consumer's queues.
 pub(super) struct Queue {
     queue: NonNull<c::rd_kafka_queue_t>,
     messages: Vec<Message>,
-    to_wake: Box<Thread>,
+    to_wake: Option<Box<Thread>>,
     consumer: Arc<BaseConsumer<Context>>,
 }
 
 impl Queue {
-    /// The calling thread is unparked whenever the queue stops being empty.
-    pub fn new(consumer: &Arc<BaseConsumer<Context>>, batch_size: usize) -> Self {
+    /// A new one, for replies.
+    pub fn new(consumer: &Arc<BaseConsumer<Context>>) -> Self {
+        Self::get(consumer, c::rd_kafka_queue_new)
+    }
+
+    /// Parts the consumer's logs and errors from its messages, which rdkafka has merged.
+    ///
+    /// Forwarding each partition to a queue of ours would not do: librdkafka undoes that a moment
+    /// after an unassignment, which can be after the next assignment.
+    pub fn of_events(consumer: &Arc<BaseConsumer<Context>>) -> Self {
+        let events = Self::get(consumer, c::rd_kafka_queue_get_main);
+        // SAFETY: the queue is valid, and null ends its forwarding.
+        unsafe { c::rd_kafka_queue_forward(events.queue.as_ptr(), ptr::null_mut()) };
+        events
+    }
+
+    /// The consumer's messages. The calling thread is unparked whenever some arrive.
+    pub fn of_messages(consumer: &Arc<BaseConsumer<Context>>, batch_size: usize) -> Self {
         unsafe extern "C" fn wake(_: *mut c::rd_kafka_t, thread: *mut c_void) {
             // SAFETY: the box lives until the callback is removed, under the queue's lock.
             unsafe { &*thread.cast::<Thread>() }.unpark();
         }
-        // SAFETY: the client is valid.
-        let queue = NonNull::new(unsafe { c::rd_kafka_queue_new(consumer.client().native_ptr()) });
-        let queue = Self {
-            queue: queue.expect("librdkafka aborts rather than fail"),
-            messages: Vec::with_capacity(batch_size),
-            to_wake: Box::new(std::thread::current()),
-            consumer: consumer.clone(),
-        };
-        let thread = ptr::from_ref(&*queue.to_wake).cast_mut().cast();
+        let mut queue = Self::get(consumer, c::rd_kafka_queue_get_consumer);
+        queue.messages.reserve_exact(batch_size);
+        let thread = ptr::from_mut(&mut **queue.to_wake.insert(Box::new(std::thread::current())));
         // SAFETY: see `wake`.
-        unsafe { c::rd_kafka_queue_cb_event_enable(queue.queue.as_ptr(), Some(wake), thread) };
+        unsafe {
+            c::rd_kafka_queue_cb_event_enable(queue.queue.as_ptr(), Some(wake), thread.cast())
+        };
         queue
     }
 
-    /// Has a partition's messages come here. Call it before assigning the partition.
-    pub fn attract(&self, topic: &str, partition: i32) {
-        let topic = CString::new(topic).expect("topic names hold no NUL");
-        // SAFETY: the partition's queue is a counted reference, which is released here.
+    fn get(
+        consumer: &Arc<BaseConsumer<Context>>,
+        getter: unsafe extern "C" fn(*mut c::rd_kafka_t) -> *mut c::rd_kafka_queue_t,
+    ) -> Self {
+        // SAFETY: the client is valid, and each getter gives a reference that is ours to release.
+        let queue = NonNull::new(unsafe { getter(consumer.client().native_ptr()) });
+        let queue = queue.expect("a consumer with a group id has all its queues");
+        Self { queue, messages: Vec::new(), to_wake: None, consumer: consumer.clone() }
+    }
+
+    /// Hands the waiting logs and errors to the consumer's context, as `poll` would.
+    pub fn serve_events(&self) {
+        let context = self.consumer.context();
+        let (mut facility, mut text, mut level) = (ptr::null(), ptr::null(), 0);
+        // SAFETY: an event owns its texts, which are copied or used before it is freed.
         unsafe {
-            let source = c::rd_kafka_queue_get_partition(self.client(), topic.as_ptr(), partition);
-            if !source.is_null() {
-                c::rd_kafka_queue_forward(source, self.queue.as_ptr());
-                c::rd_kafka_queue_destroy(source);
+            while let Some(event) = NonNull::new(c::rd_kafka_queue_poll(self.queue.as_ptr(), 0)) {
+                let (event, read) = (event.as_ptr(), |text| CStr::from_ptr(text).to_string_lossy());
+                if c::rd_kafka_event_log(event, &raw mut facility, &raw mut text, &raw mut level)
+                    == 0
+                {
+                    context.write_log(level, &read(facility), &read(text));
+                } else if c::rd_kafka_event_error(event) != NO_ERROR {
+                    let error = KafkaError::Global(c::rd_kafka_event_error(event).into());
+                    context.error(error, &read(c::rd_kafka_event_error_string(event)));
+                }
+                c::rd_kafka_event_destroy(event);
             }
         }
     }
@@ -247,7 +278,9 @@ impl Drop for Queue {
         self.messages.clear();
         // SAFETY: we own the queue, and the client is still alive.
         unsafe {
-            c::rd_kafka_queue_cb_event_enable(self.queue.as_ptr(), None, ptr::null_mut());
+            if self.to_wake.is_some() {
+                c::rd_kafka_queue_cb_event_enable(self.queue.as_ptr(), None, ptr::null_mut());
+            }
             c::rd_kafka_queue_destroy(self.queue.as_ptr());
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::{Message as _, Offset, TopicPartitionList};
+use rdkafka::{Offset, TopicPartitionList};
 
 use super::client::{Context, consumer_config, create, drain};
 use super::raw::{Message, Queue};
@@ -50,6 +50,7 @@ pub struct Failure {
 /// It unparks the thread that made it when there is something to read.
 pub struct Reader {
     queue: Queue,
+    events: Queue,
     consumer: Arc<BaseConsumer<Context>>,
     assigned: HashSet<(String, i32)>,
 }
@@ -65,13 +66,15 @@ impl Reader {
             config.remove("fetch.max.bytes");
         }
         let consumer = Arc::new(create(&config, Context::new(&config))?);
-        Ok(Self { queue: Queue::new(&consumer, BATCH_SIZE), consumer, assigned: HashSet::new() })
+        let events = Queue::of_events(&consumer);
+        drain(&consumer, |_| {});
+        let queue = Queue::of_messages(&consumer, BATCH_SIZE);
+        Ok(Self { queue, events, consumer, assigned: HashSet::new() })
     }
 
     /// From now on the partition gives only what lies at or past `offset`.
     pub fn read_from(&mut self, topic: &str, partition: i32, offset: i64) -> Result<()> {
         self.stop(topic, partition)?;
-        self.queue.attract(topic, partition);
         let mut list = TopicPartitionList::new();
         list.add_partition_offset(topic, partition, Offset::Offset(offset)).map_err(fatal)?;
         self.assigned.insert((topic.into(), partition));
@@ -90,14 +93,7 @@ impl Reader {
 
     /// Hands over what is waiting, without blocking, and tells whether there was anything.
     pub fn read(&mut self, mut each: impl FnMut(&str, i32, Run<'_>)) -> bool {
-        drain(&self.consumer, |event| {
-            // librdkafka has replaced the partition, and its new queue does not lead to ours.
-            if let Ok(stray) = event {
-                let cause = "the partition was replaced".into();
-                let failure = Failure { is_corrupt: false, is_out_of_range: true, cause };
-                each(stray.topic(), stray.partition(), Run::Failed(failure));
-            }
-        });
+        self.events.serve_events();
         self.queue.take(|messages| {
             let together =
                 |a: &Message, b: &Message| a.is_record() && b.is_record() && a.is_beside(b);

@@ -102,3 +102,33 @@ fn a_batch_that_fails_its_checksum_is_neither_counted_nor_skipped() {
     setup.config.catch_up();
     setup.assert_exact();
 }
+
+/// The seam that the guarantee rests on: after a rewind, nothing from before it arrives, and the
+/// partition never falls silent.
+#[test]
+fn a_reader_that_is_rewound_again_and_again_gives_exactly_what_follows() {
+    use tallyfold::decode::Record;
+    use tallyfold::kafka::{Reader, Run};
+
+    let setup = Setup::new(Engine::Sqlite, 1, USAGE);
+    setup.send(3000);
+    let plan = tallyfold::config::load(&setup.config.write()).unwrap();
+    let mut reader = Reader::new(&plan.kafka).unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..60 {
+        let mut from = 0;
+        for _ in 0..random.u8(1..4) {
+            from = random.i64(0..3000);
+            reader.read_from(&setup.topic.name, 0, from).unwrap();
+        }
+        let mut first = None;
+        wait_until("the reader gives a record", || {
+            reader.read(|_, _, run| match run {
+                Run::Records(records) => first = first.or(Some(records[0].offset())),
+                _ => assert!(first.is_some(), "an end or error came before any record"),
+            });
+            first.is_some()
+        });
+        assert_eq!(first, Some(from));
+    }
+}

@@ -21,6 +21,7 @@ mod outages;
 mod owners;
 mod query;
 mod recipes;
+mod recounts;
 mod repeats;
 mod security;
 mod status;

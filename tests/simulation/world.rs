@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use indicatif::ProgressBar;
+use sqlx::ConnectOptions;
+use sqlx::sqlite::SqliteConnectOptions;
 use tallyfold::config::{DatabaseSettings, Secret};
 use tallyfold::pipeline::Outcome;
 use tallyfold::recount::{self, Action};
@@ -102,13 +104,7 @@ impl World {
                     dead.flush(0, &self.store, &self.topic, false, self.now).await;
                 }
             }
-            8 | 9 => {
-                // No transaction is open, so the two files are one state.
-                for suffix in ["", "-wal"] {
-                    let path = |file| self.folder.path().join(format!("{file}{suffix}"));
-                    std::fs::copy(path(self.file), path(self.file + 1)).unwrap();
-                }
-            }
+            8 | 9 => self.back_up().await,
             10 | 11 if self.folder.path().join((self.file + 1).to_string()).exists() => {
                 self.file += 1;
                 self.store = open(&self.folder, self.file);
@@ -140,6 +136,15 @@ impl World {
         }
         tx.commit().await.unwrap();
         found
+    }
+
+    async fn back_up(&self) {
+        let path = |file: u32| self.folder.path().join(file.to_string());
+        let _ = std::fs::remove_file(path(self.file + 1));
+        let mut source =
+            SqliteConnectOptions::new().filename(path(self.file)).connect().await.unwrap();
+        let copy = sqlx::query("VACUUM INTO ?").bind(path(self.file + 1).display().to_string());
+        copy.execute(&mut source).await.unwrap();
     }
 
     async fn prune(&self) {
