@@ -113,7 +113,7 @@ async fn use_refusal(store: &Store, name: &str) -> Result<Option<String>> {
     let (table, column) =
         (dialect.table(name), dialect.quote(columns.first().map_or("x", |it| it)));
     for statement in [
-        format!("INSERT INTO {table} ({column}) SELECT {column} FROM {table} WHERE 1 = 0"),
+        format!("INSERT INTO {table} SELECT * FROM {table} WHERE 1 = 0"),
         format!("UPDATE {table} SET {column} = {column} WHERE 1 = 0"),
         format!("DELETE FROM {table} WHERE 1 = 0"),
     ] {

@@ -57,7 +57,7 @@ fn json_with_odd_names_gets_its_time_keys_and_measures() {
     let printed = printed.says(&["time = \"@timestamp\"", "\"@timestamp\" = \"timestamp_s\""]);
     let sums = "sum(events), sum(total_unit_price), sum(total_size), count(DISTINCT bucket), \
                 count(DISTINCT geo_bucket)";
-    assert_eq!(totals(&printed, &topic, sums, &[]), ["100", "55.000000", "300", "2", "2"]);
+    assert_eq!(totals(&printed, &topic, sums, &[]), ["100", "55", "300", "2", "2"]);
 }
 
 #[test]

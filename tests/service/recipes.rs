@@ -11,6 +11,11 @@ fn block<'a>(section: &'a str, language: &str) -> &'a str {
     section.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0
 }
 
+/// The test's database client gives numbers without trailing zeros.
+fn as_read(cell: &str) -> String {
+    cell.trim().parse::<f64>().map_or(cell.trim().into(), |number| number.to_string())
+}
+
 /// Runs the section's commands with a topic and a group of its own, and then its query.
 fn follow(title: &str) {
     let section = PAGE.split("\n## ").find(|section| section.starts_with(title)).unwrap();
@@ -35,8 +40,7 @@ fn follow(title: &str) {
         Process::spawn(command).wait().exits(0);
     }
     let table = section.lines().filter(|line| line.starts_with('|')).skip(2);
-    let promised =
-        table.map(|line| Vec::from_iter(line.trim_matches('|').split('|').map(str::trim)));
+    let promised = table.map(|line| Vec::from_iter(line.trim_matches('|').split('|').map(as_read)));
     assert_eq!(database.rows(block(section, "sql")), promised.collect::<Vec<_>>());
 }
 
