@@ -160,7 +160,8 @@ pub async fn run(
     let _ =
         tokio::time::timeout(shared.plan.flush.deadline + Duration::from_secs(1), flushed).await;
     // The channel closes once every worker has left the group.
-    let _ = tokio::time::timeout(LEAVE_DEADLINE, exits.recv()).await;
+    let left = async { tokio::join!(exits.recv(), shared.store.close()) };
+    let _ = tokio::time::timeout(LEAVE_DEADLINE, left).await;
     tracing::info!("stopped");
     outcome
 }

@@ -54,6 +54,11 @@ impl Store {
         &self.pool.dialect
     }
 
+    /// Closes the idle connections. That moves SQLite's log into the file, which people may copy.
+    pub async fn close(&self) {
+        self.pool.close().await;
+    }
+
     pub async fn begin(&self, mode: Mode) -> Result<Transaction> {
         Transaction::begin(&self.pool, mode).await
     }

@@ -1,6 +1,7 @@
 //! A worker: one thread that owns some partitions outright. It never waits on the database.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, channel};
@@ -65,7 +66,9 @@ impl Worker {
     ) -> Thread {
         let work = move || {
             let mut worker = Self::new(shared, writers);
-            let outcome = worker.run(partitions);
+            // Its partitions would stand still while the process looked healthy.
+            let outcome = catch_unwind(AssertUnwindSafe(|| worker.run(partitions)))
+                .unwrap_or_else(|_| Err(Error::Failed("a worker panicked".into())));
             let _ = exits.send(outcome.map_or_else(Exit::Failed, |()| Exit::Flushed));
             // Leaving the group is worth waiting for; closing the readers is not.
             worker.member = None;

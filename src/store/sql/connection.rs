@@ -9,8 +9,8 @@ use sqlx::mysql::MySqlConnectOptions;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{
-    Arguments, AssertSqlSafe, ConnectOptions, Database, Encode, MySql, MySqlConnection,
-    PgConnection, Sqlite, SqliteConnection, Type,
+    Arguments, AssertSqlSafe, ConnectOptions, Connection as _, Database, Encode, MySql,
+    MySqlConnection, PgConnection, Sqlite, SqliteConnection, Type,
 };
 use tokio::sync::Semaphore;
 
@@ -81,6 +81,18 @@ impl Pool {
             idle: Mutex::default(),
             options,
         })
+    }
+
+    pub async fn close(&self) {
+        let idle = std::mem::take(&mut *self.idle.lock().expect("no holder panics"));
+        for connection in idle {
+            // One that fails to say goodbye is closed all the same.
+            let _ = match connection {
+                Connection::Postgres(connection) => connection.close().await,
+                Connection::MySql(connection) => connection.close().await,
+                Connection::Sqlite(connection) => connection.close().await,
+            };
+        }
     }
 
     pub(super) async fn connect(&self) -> Result<Connection> {
