@@ -16,7 +16,6 @@ const MAX_UNUSED_LISTED: usize = 60;
 const MAX_NAME_BYTES: usize = 36;
 
 /// The sections that name services. No secret is in their text.
-#[derive(Default)]
 pub struct Services {
     pub text: String,
     /// The variables that stand for secrets, with their values.
@@ -31,8 +30,7 @@ pub struct Topic<'a> {
 
 impl Services {
     pub fn new(brokers: &str, topic: &str, properties: &[(String, String)]) -> Self {
-        let mut services = Self::default();
-        services.text = format!(
+        let text = format!(
             "# Written by `tallyfold init` from a sample of the topic. Read it over, and then:\n\
              #\n\
              #   tallyfold check    tries it on real events, and writes nothing\n\
@@ -41,6 +39,7 @@ impl Services {
             quoted(brokers),
             quoted(&format!("tallyfold-{topic}")),
         );
+        let mut services = Self { text, secrets: Vec::new() };
         if !properties.is_empty() {
             services.text += "\n[kafka.properties]\n";
         }
