@@ -45,7 +45,7 @@ configure_postgres() {
     hand_over "$home"
     cd "$home" || exit
     "${unprivileged[@]}" "$(postgres_program initdb)" -D data -U postgres --pwfile password \
-        -A scram-sha-256 -E UTF8 --locale C.UTF-8 --no-sync >log
+        -A md5 -E UTF8 --locale C.UTF-8 --no-sync >log
     cat >>data/postgresql.conf <<TEXT
 listen_addresses = '127.0.0.1'
 port = $port
@@ -54,6 +54,8 @@ max_connections = 300
 ssl = on
 ssl_cert_file = '$home/server.pem'
 ssl_key_file = '$home/server.key'
+# SCRAM takes a debug build long, so only the users that tests create log in with it.
+password_encryption = scram-sha-256
 # Shared memory in files goes away with the folder, also after a kill.
 dynamic_shared_memory_type = mmap
 TEXT
@@ -80,7 +82,7 @@ configure_pgbouncer() {
 listen_addr = 127.0.0.1
 listen_port = $port
 unix_socket_dir =
-auth_type = scram-sha-256
+auth_type = md5
 auth_file = $home/users
 pool_mode = transaction
 ; Each transaction gets another server connection where there is one.
