@@ -143,6 +143,13 @@ impl Queue {
         events
     }
 
+    /// Undoes [`Queue::of_events`]. Destroying a consumer frees its unread messages only by way of
+    /// this forwarding, and waits for ever while one is left.
+    pub fn merge_events(&self) {
+        // SAFETY: the client is valid.
+        unsafe { c::rd_kafka_poll_set_consumer(self.client()) };
+    }
+
     /// The consumer's messages. The calling thread is unparked whenever some arrive.
     pub fn of_messages(consumer: &Arc<BaseConsumer<Context>>, batch_size: usize) -> Self {
         unsafe extern "C" fn wake(_: *mut c::rd_kafka_t, thread: *mut c_void) {

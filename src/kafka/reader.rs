@@ -107,6 +107,12 @@ impl Reader {
     }
 }
 
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.events.merge_events();
+    }
+}
+
 fn classify(run: &[Message]) -> Run<'_> {
     use RDKafkaErrorCode::{
         AutoOffsetReset, BadCompression, BadMessage, InvalidMessage, NoError, NotImplemented,
