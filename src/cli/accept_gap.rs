@@ -35,7 +35,7 @@ impl Args {
             None => None,
             Some("earliest") => Some(Resume::Earliest),
             Some("latest") => Some(Resume::Latest),
-            Some(time) => Some(Resume::At(parse_time("--from", time, rollup)?)),
+            Some(time) => Some(Resume::At(parse_time(time, rollup)?)),
         };
         let store = Store::open_existing(&plan.database)?;
         let mut log = KafkaLog::new(&plan, plan.stream_of(rollup), ProgressBar::hidden())?;

@@ -130,10 +130,9 @@ pub fn main() -> ExitCode {
 }
 
 /// An option's date or time, in microseconds. Without an offset it is in the rollup's zone.
-fn parse_time(option: &str, text: &str, rollup: &Rollup) -> Result<i64> {
+fn parse_time(text: &str, rollup: &Rollup) -> Result<i64> {
     let time = crate::expr::parse_instant(text, &rollup.time_zone);
-    time.map(|time| time.as_microsecond())
-        .map_err(|problem| Error::Usage(format!("{option}: {problem}")))
+    time.map(|time| time.as_microsecond()).map_err(crate::report::usage)
 }
 
 /// Writes a line to standard output.

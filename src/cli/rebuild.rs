@@ -33,9 +33,7 @@ impl Args {
         let (shape, stream) = (Shape::of(rollup), plan.stream_of(rollup));
         let from_bucket = match (&self.from, rollup.bucket) {
             (None, _) => i64::MIN,
-            (Some(from), Some(_)) => {
-                Bucketer::new(rollup).bucket(parse_time("--from", from, rollup)?)
-            }
+            (Some(from), Some(_)) => Bucketer::new(rollup).bucket(parse_time(from, rollup)?),
             (Some(_), None) => {
                 return Err(Error::Usage(format!(
                     "--from needs buckets, and {} has none",

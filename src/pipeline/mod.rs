@@ -101,13 +101,13 @@ pub async fn run(
     health: Arc<Health>,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
-    let registry = plan.registry.as_ref().map(Registry::new).transpose();
+    let registry = plan.registry.as_ref().map(Registry::new).transpose()?;
     let shared = Arc::new(Shared {
         mode,
         shapes: plan.rollups().map(Shape::of).collect(),
         store: Store::open(&plan.database)?,
         inspector: Inspector::new(&plan.kafka, Isolation::Uncommitted)?,
-        registry: registry.map_err(|error| Error::Usage(error.to_string()))?,
+        registry,
         runtime: tokio::runtime::Handle::current(),
         survey: watch::Sender::default(),
         board: DashMap::new(),

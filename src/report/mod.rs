@@ -29,7 +29,7 @@ fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>)
     usage(Problem::unknown(what, name, known))
 }
 
-fn usage(Problem { message, help }: Problem) -> Error {
+pub fn usage(Problem { message, help }: Problem) -> Error {
     Error::Usage(help.into_iter().fold(message, |message, help| format!("{message}\nhelp: {help}")))
 }
 
