@@ -20,7 +20,7 @@ use crate::log::{PARTITIONS, Replay, Topic};
 use crate::oracle::{self, Rows};
 use crate::owner::{KEEP_MINUTES, Owner, VERSIONS, Version};
 
-const STEPS: usize = 60;
+const STEPS: usize = 25;
 const OWNERS: usize = 3;
 const REBUILD: Action = Action::Rebuild { from_bucket: i64::MIN };
 
@@ -63,7 +63,7 @@ impl World {
         let deploy_from = self.random.usize(..STEPS);
         for step in 0..STEPS {
             self.now += Duration::from_millis(self.random.u64(..1500));
-            for _ in 0..self.random.u8(..25) {
+            for _ in 0..self.random.u8(..50) {
                 self.topic.publish(&mut self.random);
             }
             self.work().await;
@@ -79,7 +79,7 @@ impl World {
         let owner = &mut self.owners[random.usize(..OWNERS).min(random.usize(..OWNERS))];
         owner.load(store, topic, *now).await;
         for partition in 0..PARTITIONS {
-            owner.read(topic, partition, random.usize(..120));
+            owner.read(topic, partition, random.usize(..160));
         }
         owner.seal(*now);
         for rollup in 0..owner.in_flight.len() {
@@ -93,7 +93,7 @@ impl World {
     }
 
     async fn mishap(&mut self, is_deploying: bool) {
-        match self.random.u8(..40) {
+        match self.random.u8(..24) {
             0..5 => {
                 let owner = Owner::new(&VERSIONS[usize::from(is_deploying)], self.now);
                 self.dead
