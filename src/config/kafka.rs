@@ -9,6 +9,17 @@ use super::reader::{Item, Table};
 use super::{KafkaSettings, Secret};
 use crate::expr::{Problem, nearest};
 
+/// tallyfold acts on these itself, under the names that librdkafka has for them.
+pub const OIDC_PROPERTIES: [&str; 7] = [
+    "sasl.oauthbearer.method",
+    "sasl.oauthbearer.token.endpoint.url",
+    "sasl.oauthbearer.client.id",
+    "sasl.oauthbearer.client.secret",
+    "sasl.oauthbearer.scope",
+    "sasl.oauthbearer.extensions",
+    "https.ca.location",
+];
+
 /// Properties that the guarantee rests on: all their names, the one value that is right, and why.
 const FIXED: [(&[&str], &str, &str); 8] = [
     (
@@ -106,6 +117,9 @@ fn check(name: &str, value: Option<&str>) -> Result<bool, Problem> {
         }
         let problem = Problem::new(format!("`{name}` is always {fixed}: {reason}"));
         return Err(problem.help("remove this property"));
+    }
+    if OIDC_PROPERTIES.contains(&name) {
+        return Ok(true);
     }
     // The error holds the value, and its cause may quote a part of it.
     match ClientConfig::new().set(name, value).create_native_config() {

@@ -22,6 +22,7 @@ use error::Fault;
 use reader::{Origin, Table};
 
 pub use error::ConfigError;
+pub use kafka::OIDC_PROPERTIES;
 pub use plan::{
     DatabaseSettings, FlushSettings, HttpSettings, KafkaSettings, Plan, RegistrySettings,
     RejectSettings, Secret, Stream,

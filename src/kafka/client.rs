@@ -1,17 +1,19 @@
 //! What all Kafka clients share: their settings, their log, and their errors.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use rdkafka::client::Client;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, ClientContext};
 
-use super::{Error, Result};
-use crate::config::KafkaSettings;
+use super::oidc::Provider;
+use super::{Error, Result, raw};
+use crate::config::{KafkaSettings, OIDC_PROPERTIES};
 
 /// Every client meets the same outage, again and again.
 const WARN_EVERY: Duration = Duration::from_secs(5);
@@ -44,7 +46,11 @@ pub fn create<T: FromClientConfigAndContext<C>, C: ClientContext>(
     config: &ClientConfig,
     context: C,
 ) -> Result<T> {
-    config.create_with_context(context).map_err(|error| {
+    let mut native = config.clone();
+    for name in OIDC_PROPERTIES {
+        native.remove(name);
+    }
+    native.create_with_context(context).map_err(|error| {
         let cause = match error {
             KafkaError::ClientConfig(_, cause, name, _) => format!("{name}: {cause}"),
             KafkaError::ClientCreation(cause) => cause,
@@ -59,6 +65,9 @@ pub struct Context {
     last_error: Mutex<Option<Error>>,
     /// Counts callbacks, since `poll` does not tell whether it served one.
     served: AtomicU64,
+    oidc: Option<Provider>,
+    /// Tells which token the client was last given.
+    token_expires_at_ms: AtomicI64,
 }
 
 impl Context {
@@ -71,7 +80,31 @@ impl Context {
         let properties = config.config_map().into_iter();
         let secrets = properties.filter(|(name, value)| is_secret(name) && !value.is_empty());
         let secrets = secrets.map(|(_, value)| value.to_string()).collect();
-        Self { secrets, last_error: Mutex::default(), served: AtomicU64::new(0) }
+        Self {
+            secrets,
+            last_error: Mutex::default(),
+            served: AtomicU64::new(0),
+            oidc: Provider::of(config),
+            token_expires_at_ms: AtomicI64::new(0),
+        }
+    }
+
+    /// Gives the client a new token if one is due. Call it before using the client, and often.
+    pub(super) fn log_in<C: ClientContext>(&self, client: &Client<C>) {
+        let Some(provider) = &self.oidc else { return };
+        let given = provider.token().and_then(|token| {
+            let expiry = token.expires_at_ms;
+            let is_new = self.token_expires_at_ms.swap(expiry, Ordering::Relaxed) != expiry;
+            if is_new && !raw::set_token(client, &token) {
+                let cause = "the identity provider's token has expired or is malformed, or the mechanism is not OAUTHBEARER";
+                return Err(Error::Denied(cause.into()));
+            }
+            Ok(())
+        });
+        if let Err(error) = given {
+            warn_now_and_then(&error.to_string());
+            *self.last_error.lock().expect("no holder panics") = Some(error);
+        }
     }
 
     fn scrub(&self, text: &str) -> String {
@@ -146,7 +179,9 @@ pub(super) fn drain<C: ConsumerContext + AsRef<Context>>(
     mut each: impl FnMut(KafkaResult<BorrowedMessage<'_>>),
 ) {
     use rdkafka::consumer::Consumer;
-    let served = &(**consumer.context()).as_ref().served;
+    let context: &Context = (**consumer.context()).as_ref();
+    context.log_in(consumer.client());
+    let served = &context.served;
     loop {
         let before = served.load(Ordering::Relaxed);
         match consumer.poll(Duration::ZERO) {

@@ -127,6 +127,7 @@ impl Inspector {
     /// `None` if the cluster won't say, as without the DescribeConfigs right.
     pub async fn is_compacted(&self, topic: &str) -> Option<bool> {
         let admin: AdminClient<_> = create(&self.config, Context::new(&self.config)).ok()?;
+        admin.inner().context().log_in(admin.inner());
         let options = AdminOptions::new().request_timeout(Some(TIMEOUT));
         let answers = admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &options).await;
         // Dropping it waits for its thread.
@@ -151,6 +152,7 @@ impl Inspector {
         let (inspector, topic) = (self.clone(), topic.to_owned());
         let blocking = tokio::task::spawn_blocking(move || {
             let client = inspector.client()?;
+            client.context().log_in(client.client());
             let outcome = call(&client, &topic);
             drain(&client, |_| {});
             let connection_error = client.context().take_error();

@@ -8,6 +8,7 @@ mod client;
 mod embedded;
 mod inspector;
 mod member;
+mod oidc;
 mod publisher;
 mod raw;
 mod reader;

@@ -62,6 +62,7 @@ impl Publisher {
             first_failure: OnceLock::new(),
         };
         let producer: ThreadedProducer<_> = create(&config, deliveries)?;
+        producer.context().common.log_in(producer.client());
         let mut first_answer = None;
         loop {
             let metadata = producer.client().fetch_metadata(Some(topic), CONNECT_TIMEOUT);
@@ -92,6 +93,7 @@ impl Publisher {
         key: Option<&[u8]>,
         payload: &[u8],
     ) -> std::result::Result<(), Undelivered> {
+        self.producer.context().common.log_in(self.producer.client());
         let mut record = BaseRecord::with_opaque_to(&self.topic, number as usize).payload(payload);
         record.key = key;
         loop {

@@ -9,11 +9,13 @@ use std::time::Duration;
 
 use rdkafka::ClientContext;
 use rdkafka::bindings as c;
+use rdkafka::client::Client;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR;
 
 use super::Context;
+use super::oidc::Token;
 use crate::decode::Record;
 
 /// A record, or an event of its partition such as its end. It is only ever lent by a [`Queue`],
@@ -179,6 +181,7 @@ impl Queue {
     /// Hands the waiting logs and errors to the consumer's context, as `poll` would.
     pub fn serve_events(&self) {
         let context = self.consumer.context();
+        context.log_in(self.consumer.client());
         let (mut facility, mut text, mut level) = (ptr::null(), ptr::null(), 0);
         // SAFETY: an event owns its texts, which are copied or used before it is freed.
         unsafe {
@@ -304,4 +307,27 @@ pub(super) fn ready_mock_cluster(host: &rdkafka::client::Client<impl rdkafka::Cl
             c::rd_kafka_mock_group_initial_rebalance_delay_ms(cluster, 0);
         }
     }
+}
+
+/// Whether librdkafka took it. rdkafka's own way has no room for extensions.
+pub(super) fn set_token<C: ClientContext>(client: &Client<C>, token: &Token) -> bool {
+    let texts = [&token.value, &token.principal].into_iter().chain(&token.extensions);
+    let Ok(texts) = texts.map(|text| CString::new(&**text)).collect::<Result<Vec<_>, _>>() else {
+        return false;
+    };
+    let mut extensions: Vec<_> = texts[2..].iter().map(|text| text.as_ptr()).collect();
+    // SAFETY: the call copies the texts, which outlive it.
+    NO_ERROR
+        == unsafe {
+            c::rd_kafka_oauthbearer_set_token(
+                client.native_ptr(),
+                texts[0].as_ptr(),
+                token.expires_at_ms,
+                texts[1].as_ptr(),
+                extensions.as_mut_ptr(),
+                extensions.len(),
+                [0; 256].as_mut_ptr(),
+                256,
+            )
+        }
 }

@@ -90,6 +90,7 @@ fn read_tails(
 pub fn may_describe_group(settings: &KafkaSettings, topic: &str) -> Result<bool> {
     let config = consumer_config(settings, &[]);
     let consumer: BaseConsumer<Context> = create(&config, Context::new(&config))?;
+    consumer.context().log_in(consumer.client());
     let mut partitions = TopicPartitionList::new();
     partitions.add_partition(topic, 0);
     let Err(error) = consumer.committed_offsets(partitions, DEADLINE) else { return Ok(true) };
