@@ -51,7 +51,8 @@ impl Bucketer {
         let (start, end) = (local.start - self.offset, local.end - self.offset);
         self.span = start.max(self.period.start)..end.min(self.period.end);
         self.bucket = match size {
-            BucketSize::Seconds(_) if start >= self.period.start => start,
+            // As in SQL's date_trunc, an hour is cut by the offset of the moment.
+            BucketSize::Seconds(seconds) if seconds <= 3600 || start >= self.period.start => start,
             BucketSize::Seconds(_) => self.start_before_transition(local.start),
             _ => local.start,
         };

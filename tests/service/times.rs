@@ -65,9 +65,8 @@ fn the_bounds_on_time_can_be_widened() {
 fn buckets_follow_daylight_saving_odd_offsets_and_month_ends(engine: Engine) {
     let mut setup = Setup::new(engine, 2, USAGE);
     let all = ["hour", "day", "week", "month"];
-    // The Chathams change their clocks in the middle of an hour, whose bounds are then undefined.
     let zones =
-        [("America/New_York", &all[..]), ("Asia/Kathmandu", &all), ("Pacific/Chatham", &all[1..])];
+        [("America/New_York", &all[..]), ("Asia/Kathmandu", &all), ("Pacific/Chatham", &all)];
     for (number, (zone, buckets)) in zones.into_iter().enumerate() {
         for bucket in buckets {
             setup.config = setup.config.with(&format!(
