@@ -19,6 +19,11 @@ impl Expr {
         }
     }
 
+    /// The field that it is, if it is no more than that.
+    pub fn as_field(&self) -> Option<usize> {
+        if let Node::Field { index, .. } = self.node { Some(index) } else { None }
+    }
+
     /// Whether a condition is true; null is not.
     #[inline]
     pub fn holds(&self, event: Event<'_>) -> Result<bool, Overflow> {

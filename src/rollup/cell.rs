@@ -156,7 +156,7 @@ impl Aggregate {
     }
 
     /// Folds in one event's value, which is not null. `heap_bytes` follows what the row boxes.
-    #[inline]
+    #[inline(always)]
     pub fn update(&self, row: &mut [Cell], value: Value<'_>, stamp: Stamp, heap_bytes: &mut usize) {
         // Nearly every update is one of these, and they need no cell for the event.
         match (self.function, &mut row[self.at], value) {
@@ -173,6 +173,7 @@ impl Aggregate {
         }
     }
 
+    #[inline(never)]
     fn update_any(&self, row: &mut [Cell], value: Value<'_>, stamp: Stamp, heap_bytes: &mut usize) {
         let cells = &mut row[self.at..];
         let before = cells[0].heap_bytes();

@@ -3,7 +3,7 @@
 
 use crate::value::{Kind, Value};
 
-#[inline]
+#[inline(always)]
 pub fn push_key_value(key: &mut Vec<u8>, value: Value<'_>) {
     match value {
         Value::Text(text) => {

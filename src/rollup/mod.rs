@@ -16,7 +16,7 @@ pub use cell::{Aggregate, Cell, Stamp};
 pub use definition::{Change, Definition};
 pub use key::{key_values, push_key_value};
 pub use repeats::{Identity, Remembered, RepeatMemory};
-pub use shape::{LAST_EVENT_AT, Shape};
+pub use shape::{Input, LAST_EVENT_AT, Shape};
 pub use sketch::Sketch;
 pub use sorted::SortedRows;
 pub use spec::{BucketSize, Function, MAX_MEASURES, Measure, Repeats, Rollup, Start, TimeBounds};

@@ -2,12 +2,23 @@
 
 use std::sync::Arc;
 
-use super::{Aggregate, Cell, Definition, Function, Rollup, key_values};
+use super::{Aggregate, Cell, Definition, Function, Measure, Rollup, key_values};
 use crate::expr::Expr;
 use crate::value::{FieldSet, Kind, Value};
 
 /// The helper measure by which `keep` expires the rows of a rollup without buckets.
 pub const LAST_EVENT_AT: &str = "_last_event_at";
+
+/// Where an aggregate's value comes from.
+#[derive(Clone, Copy, Debug)]
+pub enum Input {
+    /// `count(*)` takes every event.
+    Every,
+    /// A field whose values are never too large to store.
+    Field(usize),
+    /// The next of [`Shape::computed`].
+    Computed,
+}
 
 pub struct Shape {
     pub rollup: Arc<Rollup>,
@@ -16,6 +27,10 @@ pub struct Shape {
     pub key_kinds: Vec<Kind>,
     /// The measures, then [`LAST_EVENT_AT`] if there is no bucket.
     pub aggregates: Vec<Aggregate>,
+    /// One for each aggregate.
+    pub inputs: Vec<Input>,
+    /// The measures that can reject an event, and so are evaluated before any cell is touched.
+    pub computed: Vec<Measure>,
     /// The number of cells in a row.
     pub width: usize,
     /// The `by` fields of `repeats`, by name, so that their order in the file means nothing.
@@ -29,6 +44,18 @@ pub struct Shape {
     /// The longest text in one `group_by` field. All of them together fit PostgreSQL's index row
     /// of 2,704 bytes and MySQL's key of 3,072.
     pub max_key_text_bytes: usize,
+}
+
+impl Input {
+    fn of(measure: &Measure) -> Self {
+        match (&measure.filter, &measure.argument) {
+            (None, None) => Self::Every,
+            (None, Some(argument)) if !matches!(argument.kind(), Kind::Float | Kind::Text) => {
+                argument.as_field().map_or(Self::Computed, Self::Field)
+            }
+            _ => Self::Computed,
+        }
+    }
 }
 
 impl Shape {
@@ -51,6 +78,13 @@ impl Shape {
             aggregate
         });
         let aggregates = aggregates.collect();
+        let inputs = rollup
+            .measures
+            .iter()
+            .map(Input::of)
+            .chain(last_event.map(|_| Input::Field(rollup.time)));
+        let computed =
+            rollup.measures.iter().filter(|measure| matches!(Input::of(measure), Input::Computed));
 
         let identity = rollup.repeats.iter().flat_map(|repeats| &repeats.by);
         let mut identity_fields: Vec<_> = identity.copied().collect();
@@ -70,6 +104,8 @@ impl Shape {
             definition: Definition::of(rollup, condition_fields, used_fields),
             key_kinds,
             aggregates,
+            inputs: inputs.collect(),
+            computed: computed.cloned().collect(),
             width,
             identity_fields,
             condition_fields,

@@ -69,7 +69,7 @@ impl Totals {
     }
 
     /// The key's row, which is added if it is new, and the count of bytes that rows have boxed.
-    #[inline]
+    #[inline(always)]
     pub fn row_mut(&mut self, key: &[u8]) -> (&mut [Cell], &mut usize) {
         let hash = self.hash(key);
         let row = match self.find(hash, key) {
@@ -103,6 +103,7 @@ impl Totals {
         self.index.find(widen(hash), |slot| slot.hash == hash && slot.key(&self.keys) == key)
     }
 
+    #[inline(never)]
     fn add_row(&mut self, hash: u32, key: &[u8]) -> u32 {
         let row = u32::try_from(self.len()).expect("memory runs out before 2^32 rows");
         let length = u16::try_from(key.len()).expect("longer keys are rejected");

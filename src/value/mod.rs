@@ -31,6 +31,8 @@ pub enum Kind {
 
 /// A value. Two values of one [`Kind`] compare as SQL compares them, text by its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+// With a narrow tag, copies move odd runs of bytes, and each one stalls the processor.
+#[repr(u64)]
 pub enum Value<'a> {
     Null,
     Bool(bool),

@@ -18,6 +18,7 @@ pub struct Row {
 }
 
 #[derive(Clone, Copy)]
+#[repr(u64)]
 enum Slot {
     Bool(bool),
     Int(i64),
@@ -108,7 +109,7 @@ impl Row {
         self.faults[field] = cause;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, field: usize) -> Value<'_> {
         match self.slots[field] {
             Slot::Null => Value::Null,

@@ -7,13 +7,13 @@ use crate::decode::Record;
 use crate::expr::{Event, Overflow};
 use crate::fold::batch::{BucketSum, Verdict};
 use crate::fold::checks;
-use crate::rollup::{Identity, MAX_MEASURES, Measure, Stamp, push_key_value};
+use crate::rollup::{Identity, Input, MAX_MEASURES, Measure, Stamp, push_key_value};
 use crate::value::{Row, Value};
 
 impl Lane {
     /// An `Err` is the cause of the event's rejection, and leaves totals and repeat memory as they
     /// were. `stored_repeat` is the verdict of a retry, which a recount takes over.
-    #[inline]
+    #[inline(always)]
     pub(super) fn fold_event(
         &mut self,
         record: &impl Record,
@@ -43,18 +43,16 @@ impl Lane {
 
         let shape = &*self.shape;
         let rollup = &*shape.rollup;
-        let mut inputs = ArrayVec::<Value<'_>, { MAX_MEASURES + 1 }>::new();
-        for measure in &rollup.measures {
+        let mut computed = ArrayVec::<Value<'_>, MAX_MEASURES>::new();
+        for measure in &shape.computed {
             match input_of(measure, Event { row, is_repeat }) {
-                Ok(value) if checks::is_storable(value, measure.function) => inputs.push(value),
+                Ok(value) if checks::is_storable(value, measure.function) => computed.push(value),
                 Ok(_) => return Err(checks::unstorable(&measure.name)),
                 Err(Overflow) => {
                     return Err(checks::overflow(&format!("measure {}", measure.name)));
                 }
             }
         }
-        // The input of `_last_event_at`, where the rollup has it.
-        inputs.push(Value::Time(time));
 
         // Nothing rejects the event from here on.
         if let (Some(identity), Some(memory)) = (identity, &mut self.repeats) {
@@ -71,9 +69,15 @@ impl Lane {
         let has_buckets = rollup.bucket.is_some();
         if (if has_buckets { bucket } else { time }) >= self.expired_before {
             let (cells, heap_bytes) = self.open.totals.row_mut(&self.key);
-            for (aggregate, input) in shape.aggregates.iter().zip(&inputs) {
-                if !matches!(input, Value::Null) {
-                    aggregate.update(cells, *input, stamp, heap_bytes);
+            let mut computed = computed.iter();
+            for (aggregate, input) in shape.aggregates.iter().zip(&shape.inputs) {
+                let value = match input {
+                    Input::Every => Value::Bool(true),
+                    Input::Field(field) => row.get(*field),
+                    Input::Computed => computed.next().copied().unwrap_or(Value::Null),
+                };
+                if !matches!(value, Value::Null) {
+                    aggregate.update(cells, value, stamp, heap_bytes);
                 }
             }
             self.open.tally.counted += 1;
@@ -86,7 +90,7 @@ impl Lane {
                 self.expired_keys.row_mut(&self.key);
             }
         }
-        drop(inputs);
+        drop(computed);
         if bucket != self.bucket.0 {
             self.leave_bucket(bucket);
         }
@@ -94,7 +98,7 @@ impl Lane {
         Ok(Verdict::Counted { is_repeat })
     }
 
-    #[inline]
+    #[inline(always)]
     fn passes_condition(&self, row: &Row) -> Result<bool, String> {
         let rollup = &*self.shape.rollup;
         let Some(condition) = &rollup.condition else { return Ok(true) };
@@ -106,7 +110,7 @@ impl Lane {
     }
 
     /// The event's time, once all the fields that the rollup uses have been checked.
-    #[inline]
+    #[inline(always)]
     fn checked_time(&self, row: &Row, now_us: i64) -> Result<i64, String> {
         let (shape, rollup) = (&*self.shape, &*self.shape.rollup);
         let at_fault = row.faulty() & shape.used_fields | !row.present() & shape.required_fields;
@@ -121,7 +125,7 @@ impl Lane {
     }
 
     /// `None` where a `by` value is null: such an event never repeats.
-    #[inline]
+    #[inline(always)]
     fn identity(&mut self, record: &impl Record, row: &Row) -> Result<Option<Identity>, String> {
         let rollup = &*self.shape.rollup;
         let Some(repeats) = &rollup.repeats else { return Ok(None) };
@@ -142,7 +146,7 @@ impl Lane {
         Err(checks::unfit_key(record))
     }
 
-    #[inline]
+    #[inline(always)]
     fn build_key(&mut self, bucket: i64, row: &Row) -> Result<(), String> {
         let (rollup, limit) = (&*self.shape.rollup, self.shape.max_key_text_bytes);
         self.key.clear();
@@ -162,7 +166,7 @@ impl Lane {
 }
 
 /// What a measure takes from an event; null where it takes nothing.
-#[inline]
+#[inline(always)]
 fn input_of<'a>(measure: &'a Measure, event: Event<'a>) -> Result<Value<'a>, Overflow> {
     if let Some(filter) = &measure.filter
         && !filter.holds(event)?
