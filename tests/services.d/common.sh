@@ -74,7 +74,7 @@ launch() {
 make_certificates() {
     # Servers that join others share their authority.
     if [[ -n ${TALLYFOLD_TEST_CERTS:-} ]]; then
-        cp -r "$TALLYFOLD_TEST_CERTS" "$dir/certs"
+        cp -R "$TALLYFOLD_TEST_CERTS" "$dir/certs"
         return
     fi
     mkdir "$dir/certs"
