@@ -70,7 +70,7 @@ pub fn configuration(plan: &Plan, file: &Path) -> Vec<Finding> {
 /// An `Err` is a setting that no client takes.
 pub async fn services(plan: &Plan, sample_size: u32) -> Result<Vec<Finding>> {
     let mut findings = database::check(plan).await?;
-    let registry = plan.registry.as_ref().map(Registry::new).transpose()?;
+    let registry = Registry::of(plan)?;
     if let Some(registry) = &registry {
         findings.push(match registry.check().await {
             Ok(()) => Finding::ok("registry", "it answers"),

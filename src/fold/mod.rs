@@ -6,11 +6,14 @@ mod lane;
 
 use std::sync::Arc;
 
+use arrayvec::ArrayVec;
+
 pub use batch::{Batch, BucketSum, CHECKSUM_MODULUS, Reject, Verdict};
 pub use checks::UNFIT_KEY;
 pub use lane::{Lane, Opening, anchor_of};
 
 use crate::decode::{Decoder, Encoding, Record, RegistrySchemas, SchemaId, Undecoded};
+use crate::rollup::GROUP;
 use crate::value::{Field, Row};
 
 /// A record whose schema the registry has yet to give. It and those after it were not folded.
@@ -21,18 +24,20 @@ pub struct NeedsSchema {
     pub index: usize,
 }
 
+/// A row keeps the room that its largest event took, so only the first row takes larger ones.
+const LARGE_PAYLOAD_BYTES: usize = 64 << 10;
+
 /// Decodes one stream's records, each once, for all of its rollups.
 pub struct Folder {
     decoder: Decoder,
-    row: Row,
+    rows: [Row; GROUP],
 }
 
 /// A record, decoded.
-#[derive(Clone, Copy)]
 enum Decoded<'a> {
     Row(&'a Row),
     Tombstone,
-    Bad(&'a str),
+    Bad(String),
 }
 
 impl Folder {
@@ -43,7 +48,7 @@ impl Folder {
     ) -> Self {
         Self {
             decoder: Decoder::new(encoding, fields.clone(), registry),
-            row: Row::new(fields.len()),
+            rows: std::array::from_fn(|_| Row::new(fields.len())),
         }
     }
 
@@ -56,27 +61,26 @@ impl Folder {
     ) -> Result<(), NeedsSchema> {
         lanes.iter_mut().for_each(|lane| lane.check_anchor(records));
         let wanted = lanes.iter().filter_map(|lane| lane.wanted_offset()).min().unwrap_or(i64::MAX);
-        let first = records.partition_point(|record| record.offset() < wanted);
+        let mut next = records.partition_point(|record| record.offset() < wanted);
         let mut outcome = Ok(());
-        for (index, record) in records.iter().enumerate().skip(first) {
-            let cause;
-            let decoded = match record.payload() {
-                None => Decoded::Tombstone,
-                Some(_) => match self.decoder.decode(record, &mut self.row) {
-                    Ok(()) => Decoded::Row(&self.row),
-                    Err(Undecoded::Bad(why)) => {
-                        cause = why;
-                        Decoded::Bad(&cause)
-                    }
-                    Err(Undecoded::NeedsSchema(id)) => {
-                        outcome = Err(NeedsSchema { id, index });
-                        break;
-                    }
-                },
-            };
-            for lane in &mut *lanes {
-                lane.take(record, decoded, now_us);
+        while next < records.len() && outcome.is_ok() {
+            let (rest, mut group) = (&records[next..], ArrayVec::<_, GROUP>::new());
+            for (record, row) in rest.iter().zip(&mut self.rows) {
+                group.push(match record.payload() {
+                    None => Decoded::Tombstone,
+                    Some(bytes) if bytes.len() > LARGE_PAYLOAD_BYTES && !group.is_empty() => break,
+                    Some(_) => match self.decoder.decode(record, row) {
+                        Ok(()) => Decoded::Row(row),
+                        Err(Undecoded::Bad(cause)) => Decoded::Bad(cause),
+                        Err(Undecoded::NeedsSchema(id)) => {
+                            outcome = Err(NeedsSchema { id, index: next + group.len() });
+                            break;
+                        }
+                    },
+                });
             }
+            lanes.iter_mut().for_each(|lane| lane.take(rest, &group, now_us));
+            next += group.len();
         }
         lanes.iter_mut().for_each(|lane| lane.move_anchor(records));
         outcome

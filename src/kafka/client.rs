@@ -25,6 +25,8 @@ pub fn client_config(settings: &KafkaSettings, defaults: &[(&str, &str)]) -> Cli
         ("bootstrap.servers", settings.brokers.as_str()),
         ("client.id", "tallyfold"),
         ("socket.keepalive.enable", "true"),
+        // Each new client waits for half of this before it connects.
+        ("reconnect.backoff.ms", "20"),
         ("reconnect.backoff.max.ms", "2000"),
         ("enable.metrics.push", "false"),
     ];

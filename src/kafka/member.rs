@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
@@ -116,6 +117,12 @@ impl Drop for Member {
         self.consumer.context().is_closing.store(true, Ordering::Relaxed);
         while let Ok(Some(_)) = self.poll() {}
         self.release();
+        // rdkafka's own wait looks only every 100 ms.
+        if self.consumer.close_queue().is_ok() {
+            while !self.consumer.closed() {
+                self.consumer.poll(Duration::from_millis(2));
+            }
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
@@ -77,8 +78,14 @@ impl Reader {
         self.stop(topic, partition)?;
         let mut list = TopicPartitionList::new();
         list.add_partition_offset(topic, partition, Offset::Offset(offset)).map_err(fatal)?;
+        let is_new_topic = self.assigned.iter().all(|(known, _)| known != topic);
         self.assigned.insert((topic.into(), partition));
-        self.consumer.incremental_assign(&list).map_err(fatal)
+        self.consumer.incremental_assign(&list).map_err(fatal)?;
+        if is_new_topic {
+            // Unasked, librdkafka looks for the leaders only once a second. It needs the answer; we don't.
+            let _ = self.consumer.fetch_metadata(Some(topic), Duration::ZERO);
+        }
+        Ok(())
     }
 
     /// Before it returns, librdkafka marks the partition's queued messages as outdated.

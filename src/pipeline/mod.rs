@@ -101,7 +101,7 @@ pub async fn run(
     health: Arc<Health>,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
-    let registry = plan.registry.as_ref().map(Registry::new).transpose()?;
+    let registry = Registry::of(&plan)?;
     let shared = Arc::new(Shared {
         mode,
         shapes: plan.rollups().map(Shape::of).collect(),

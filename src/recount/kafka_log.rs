@@ -32,7 +32,7 @@ pub struct KafkaLog {
 
 impl KafkaLog {
     pub fn new(plan: &Plan, stream: &Stream, bar: ProgressBar) -> Result<Self> {
-        let registry = plan.registry.as_ref().map(Registry::new).transpose()?;
+        let registry = Registry::of(plan)?;
         Ok(Self {
             inspector: Inspector::new(&plan.kafka, Isolation::Uncommitted)?,
             topic: stream.topic.clone(),

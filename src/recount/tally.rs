@@ -187,7 +187,7 @@ impl Counted {
             *self.buckets.entry(bucket).or_default() += sum;
         }
         for (key, cells) in batch.totals.rows() {
-            self.shape.merge(self.totals.row_mut(key).0, cells);
+            self.shape.merge(self.totals.row_mut(key), cells);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
-use crate::config::RegistrySettings;
+use crate::config::{Plan, RegistrySettings};
 use crate::decode::{RegistrySchemas, SchemaId};
 use crate::metrics;
 pub use api::Reference;
@@ -35,6 +35,11 @@ struct Shared {
 }
 
 impl Registry {
+    /// The one that is configured, if any.
+    pub fn of(plan: &Plan) -> Result<Option<Self>, RegistryError> {
+        plan.registry.as_ref().map(Self::new).transpose()
+    }
+
     /// Makes no request.
     pub fn new(settings: &RegistrySettings) -> Result<Self, RegistryError> {
         Ok(Self(Arc::new(Shared {

@@ -6,9 +6,9 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{BucketSize, Rollup};
+use crate::value::MICROS_PER_DAY;
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
-pub const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
 
 /// Names buckets by a time: one shorter than a day by the instant of its start, a longer one by
 /// UTC midnight of its first local date, and that of a rollup without buckets by 0.

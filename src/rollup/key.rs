@@ -3,6 +3,61 @@
 
 use crate::value::{Kind, Value};
 
+/// Keys end to end, so that a new one allocates nothing.
+pub struct Keys {
+    bytes: Vec<u8>,
+    /// Where each begins, and then where the last one ends.
+    bounds: Vec<usize>,
+}
+
+impl Default for Keys {
+    fn default() -> Self {
+        Self { bytes: Vec::new(), bounds: vec![0] }
+    }
+}
+
+impl Keys {
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    pub fn bytes_in_memory(&self) -> usize {
+        self.bytes.len() + self.count() * size_of::<usize>()
+    }
+
+    #[inline]
+    pub fn get(&self, position: usize) -> &[u8] {
+        &self.bytes[self.bounds[position]..self.bounds[position + 1]]
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        self.bounds.array_windows().map(|&[start, end]| &self.bytes[start..end])
+    }
+
+    /// Gives the bytes to append a key to. Unless [`Keys::keep`] follows, it is forgotten.
+    #[inline]
+    pub fn begin(&mut self) -> &mut Vec<u8> {
+        self.bytes.truncate(self.bounds[self.count()]);
+        &mut self.bytes
+    }
+
+    /// The key that was begun.
+    pub fn begun(&self) -> &[u8] {
+        &self.bytes[self.bounds[self.count()]..]
+    }
+
+    #[inline]
+    pub fn keep(&mut self) {
+        self.bounds.push(self.bytes.len());
+    }
+
+    pub fn clear(&mut self) {
+        self.bounds.truncate(1);
+    }
+}
+
 #[inline(always)]
 pub fn push_key_value(key: &mut Vec<u8>, value: Value<'_>) {
     match value {

@@ -11,16 +11,16 @@ mod sorted;
 mod spec;
 mod totals;
 
-pub use bucket::{Bucketer, MICROS_PER_DAY};
+pub use bucket::Bucketer;
 pub use cell::{Aggregate, Cell, Stamp};
 pub use definition::{Change, Definition};
-pub use key::{key_values, push_key_value};
+pub use key::{Keys, key_values, push_key_value};
 pub use repeats::{Identity, Remembered, RepeatMemory};
 pub use shape::{Input, LAST_EVENT_AT, Shape};
 pub use sketch::Sketch;
 pub use sorted::SortedRows;
-pub use spec::{BucketSize, Function, MAX_MEASURES, Measure, Repeats, Rollup, Start, TimeBounds};
-pub use totals::Totals;
+pub use spec::{BucketSize, Function, Measure, Repeats, Rollup, Start, TimeBounds};
+pub use totals::{GROUP, Totals};
 
 /// A duration in microseconds, the unit of all times here.
 pub fn micros(duration: std::time::Duration) -> i64 {

@@ -20,6 +20,8 @@ pub enum Input {
     Computed,
 }
 
+// Aligned, so that one worker's counting of references evicts no field from the others' caches.
+#[repr(align(64))]
 pub struct Shape {
     pub rollup: Arc<Rollup>,
     pub definition: Definition,

@@ -1,43 +1,59 @@
 //! Several partitions' totals as one run of rows in key order.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 
 use super::{Cell, Shape, Totals};
 
 /// Borrows the totals, which stay as they are, so that a failed flush can be tried again.
 pub struct SortedRows<'a> {
-    entries: Vec<Entry<'a>>,
+    sources: Vec<&'a Totals>,
+    entries: Vec<Entry>,
 }
 
-struct Entry<'a> {
+struct Entry {
     /// The key's first bytes after those that all keys share. Most comparisons end here.
     prefix: [u64; 2],
-    key: &'a [u8],
-    cells: &'a [Cell],
-    source: usize,
+    source: u32,
+    row: u32,
+}
+
+impl Entry {
+    fn key<'a>(&self, sources: &[&'a Totals]) -> &'a [u8] {
+        sources[self.source as usize].keys().get(self.row as usize)
+    }
+
+    fn cells<'a>(&self, sources: &[&'a Totals]) -> &'a [Cell] {
+        sources[self.source as usize].cells(self.row as usize)
+    }
+
+    #[inline]
+    fn compare(&self, other: &Self, sources: &[&Totals]) -> Ordering {
+        self.prefix.cmp(&other.prefix).then_with(|| self.key(sources).cmp(other.key(sources)))
+    }
 }
 
 impl<'a> SortedRows<'a> {
     pub fn new(sources: impl IntoIterator<Item = &'a Totals>) -> Self {
-        let mut entries = Vec::new();
-        for (source, totals) in sources.into_iter().enumerate() {
-            entries.reserve(totals.len());
-            let entry = |(key, cells)| Entry { prefix: [0; 2], key, cells, source };
-            entries.extend(totals.rows().map(entry));
-        }
-        let first = entries.first().map_or(&[][..], |entry| entry.key);
-        let shared = entries.iter().fold(first.len(), |shared, entry| {
-            first[..shared].iter().zip(entry.key).take_while(|(ours, its)| ours == its).count()
+        let sources = Vec::from_iter(sources);
+        let keys = sources.iter().flat_map(|totals| totals.keys().iter());
+        let shared = keys.reduce(|shared, key| match key.starts_with(shared) {
+            true => shared,
+            false => &key[..shared.iter().zip(key).take_while(|(ours, its)| ours == its).count()],
         });
-        for entry in &mut entries {
-            let rest = &entry.key[shared..entry.key.len().min(shared + 16)];
-            let mut prefix = [0; 16];
-            prefix[..rest.len()].copy_from_slice(rest);
-            let prefix = u128::from_be_bytes(prefix);
-            entry.prefix = [(prefix >> 64) as u64, prefix as u64];
+        let shared = shared.unwrap_or_default().len();
+        let mut entries = Vec::with_capacity(sources.iter().map(|totals| totals.len()).sum());
+        for (source, totals) in (0..).zip(&sources) {
+            entries.extend((0..).zip(totals.keys().iter()).map(|(row, key)| {
+                let rest = &key[shared..key.len().min(shared + 16)];
+                let mut prefix = [0; 16];
+                prefix[..rest.len()].copy_from_slice(rest);
+                let prefix = u128::from_be_bytes(prefix);
+                Entry { prefix: [(prefix >> 64) as u64, prefix as u64], source, row }
+            }));
         }
-        entries.sort_unstable_by(|a, b| a.prefix.cmp(&b.prefix).then_with(|| a.key.cmp(b.key)));
-        Self { entries }
+        entries.sort_unstable_by(|a, b| a.compare(b, &sources));
+        Self { sources, entries }
     }
 
     /// One row for each key, merged from the sources whose position `included` accepts.
@@ -46,13 +62,14 @@ impl<'a> SortedRows<'a> {
         shape: &Shape,
         included: impl Fn(usize) -> bool,
     ) -> impl Iterator<Item = (&'a [u8], Cow<'a, [Cell]>)> {
-        let same_keys = self.entries.chunk_by(|a, b| a.prefix == b.prefix && a.key == b.key);
+        let sources = &self.sources[..];
+        let same_keys = self.entries.chunk_by(|a, b| a.compare(b, sources).is_eq());
         same_keys.filter_map(move |entries| {
-            let mut entries = entries.iter().filter(|entry| included(entry.source));
+            let mut entries = entries.iter().filter(|entry| included(entry.source as usize));
             let first = entries.next()?;
-            let mut cells = Cow::Borrowed(first.cells);
-            entries.for_each(|entry| shape.merge(cells.to_mut(), entry.cells));
-            Some((first.key, cells))
+            let mut cells = Cow::Borrowed(first.cells(sources));
+            entries.for_each(|entry| shape.merge(cells.to_mut(), entry.cells(sources)));
+            Some((first.key(sources), cells))
         })
     }
 }

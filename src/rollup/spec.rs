@@ -8,8 +8,6 @@ use jiff::tz::TimeZone;
 use crate::expr::Expr;
 use crate::value::Field;
 
-pub const MAX_MEASURES: usize = 100;
-
 #[derive(Clone, Debug)]
 pub struct Rollup {
     /// Also the table's name.

@@ -3,17 +3,23 @@
 use std::hash::{BuildHasher, Hasher};
 use std::sync::LazyLock;
 
+use arrayvec::ArrayVec;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::Cell;
+use super::{Aggregate, Cell, Keys, Stamp};
+use crate::value::Value;
+
+/// How many events are folded together. Looking a key up is mostly waiting for memory, and the
+/// waits overlap when each step is taken for a whole group before the next.
+pub const GROUP: usize = 32;
 
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
-/// Keys and cells lie end to end in two vectors, so that a new row allocates nothing.
+/// Rows are numbered in the order of their arrival.
 pub struct Totals {
     index: HashTable<Slot>,
-    keys: Vec<u8>,
+    keys: Keys,
     cells: Vec<Cell>,
     width: usize,
     heap_bytes: usize,
@@ -25,15 +31,6 @@ struct Slot {
     /// Kept, so that growing the index reads no key.
     hash: u32,
     row: u32,
-    /// The key's start above its length in the low 16 bits.
-    key: u64,
-}
-
-impl Slot {
-    #[inline]
-    fn key(self, keys: &[u8]) -> &[u8] {
-        &keys[(self.key >> 16) as usize..][..usize::from(self.key as u16)]
-    }
 }
 
 /// The index takes its position from a hash's low bits and its tag from the high ones.
@@ -47,7 +44,7 @@ impl Totals {
     pub fn new(width: usize) -> Self {
         Self {
             index: HashTable::new(),
-            keys: Vec::new(),
+            keys: Keys::default(),
             cells: Vec::new(),
             width,
             heap_bytes: 0,
@@ -64,31 +61,61 @@ impl Totals {
     }
 
     pub fn bytes_in_memory(&self) -> usize {
-        let rows = self.keys.len() + self.cells.len() * size_of::<Cell>();
+        let rows = self.keys.bytes_in_memory() + self.cells.len() * size_of::<Cell>();
         rows + self.index.allocation_size() + self.heap_bytes
     }
 
-    /// The key's row, which is added if it is new, and the count of bytes that rows have boxed.
-    #[inline(always)]
-    pub fn row_mut(&mut self, key: &[u8]) -> (&mut [Cell], &mut usize) {
-        let hash = self.hash(key);
-        let row = match self.find(hash, key) {
-            Some(slot) => slot.row,
-            None => self.add_row(hash, key),
-        };
-        (&mut self.cells[row as usize * self.width..][..self.width], &mut self.heap_bytes)
+    pub fn keys(&self) -> &Keys {
+        &self.keys
+    }
+
+    #[inline]
+    pub fn cells(&self, row: usize) -> &[Cell] {
+        &self.cells[row * self.width..][..self.width]
     }
 
     pub fn row(&self, key: &[u8]) -> Option<&[Cell]> {
-        self.find(self.hash(key), key).map(|slot| self.cells_of(*slot))
+        self.find(self.hash(key), key).map(|row| self.cells(row))
+    }
+
+    /// Adds the row if it is new.
+    pub fn row_mut(&mut self, key: &[u8]) -> &mut [Cell] {
+        let row = self.find_or_add(self.hash(key), key);
+        &mut self.cells[row * self.width..][..self.width]
     }
 
     pub fn rows(&self) -> impl Iterator<Item = (&[u8], &[Cell])> {
-        self.index.iter().map(|slot| (slot.key(&self.keys), self.cells_of(*slot)))
+        self.keys.iter().enumerate().map(|(row, key)| (key, self.cells(row)))
     }
 
-    fn cells_of(&self, slot: Slot) -> &[Cell] {
-        &self.cells[slot.row as usize * self.width..][..self.width]
+    /// The rows of a group's keys. New ones are added.
+    pub fn locate(&mut self, keys: &Keys) -> ArrayVec<usize, GROUP> {
+        let hashes: ArrayVec<_, GROUP> = keys.iter().map(|key| self.hash(key)).collect();
+        let guess = |&hash: &u32| {
+            let slot = self.index.find(widen(hash), |slot| slot.hash == hash);
+            slot.map_or(usize::MAX, |slot| slot.row as usize)
+        };
+        let mut rows: ArrayVec<_, GROUP> = hashes.iter().map(guess).collect();
+        for ((row, key), hash) in rows.iter_mut().zip(keys.iter()).zip(&hashes) {
+            if *row == usize::MAX || self.keys.get(*row) != key {
+                *row = self.find_or_add(*hash, key);
+            }
+        }
+        rows
+    }
+
+    /// Folds a value into each of these rows, for one aggregate. Nulls are left out.
+    #[inline(always)]
+    pub fn update<'a>(
+        &mut self,
+        aggregate: &Aggregate,
+        rows: &[usize],
+        values: impl Iterator<Item = (Value<'a>, &'a Stamp)>,
+    ) {
+        for (row, (value, stamp)) in rows.iter().zip(values) {
+            let cells = &mut self.cells[row * self.width..];
+            aggregate.update(cells, value, stamp, &mut self.heap_bytes);
+        }
     }
 
     #[inline]
@@ -99,18 +126,44 @@ impl Totals {
     }
 
     #[inline]
-    fn find(&self, hash: u32, key: &[u8]) -> Option<&Slot> {
-        self.index.find(widen(hash), |slot| slot.hash == hash && slot.key(&self.keys) == key)
+    fn find(&self, hash: u32, key: &[u8]) -> Option<usize> {
+        let is_it = |slot: &Slot| slot.hash == hash && self.keys.get(slot.row as usize) == key;
+        self.index.find(widen(hash), is_it).map(|slot| slot.row as usize)
     }
 
     #[inline(never)]
-    fn add_row(&mut self, hash: u32, key: &[u8]) -> u32 {
-        let row = u32::try_from(self.len()).expect("memory runs out before 2^32 rows");
-        let length = u16::try_from(key.len()).expect("longer keys are rejected");
-        let slot = Slot { hash, row, key: (self.keys.len() as u64) << 16 | u64::from(length) };
-        self.keys.extend_from_slice(key);
-        self.cells.resize_with(self.cells.len() + self.width, Cell::default);
-        self.index.insert_unique(widen(hash), slot, |slot| widen(slot.hash));
-        row
+    fn find_or_add(&mut self, hash: u32, key: &[u8]) -> usize {
+        self.find(hash, key).unwrap_or_else(|| {
+            let row = u32::try_from(self.len()).expect("memory runs out before 2^32 rows");
+            self.keys.begin().extend_from_slice(key);
+            self.keys.keep();
+            self.cells.resize_with(self.cells.len() + self.width, Cell::default);
+            self.index.insert_unique(widen(hash), Slot { hash, row }, |slot| widen(slot.hash));
+            row as usize
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_key_has_one_row_also_where_hashes_collide() {
+        // Among so many keys, some ten pairs share their 32 bits of hash.
+        const KEYS: usize = 300_000;
+        let (mut totals, mut keys) = (Totals::new(1), Keys::default());
+        // Each key comes twice in its first group, and again in the second round.
+        let numbers = Vec::from_iter((0..4 * KEYS).map(|turn| turn / 2 % KEYS));
+        for group in numbers.chunks(GROUP) {
+            keys.clear();
+            for number in group {
+                keys.begin()
+                    .extend(xxhash_rust::xxh3::xxh3_64(&number.to_le_bytes()).to_le_bytes());
+                keys.keep();
+            }
+            assert_eq!(&totals.locate(&keys)[..], group);
+        }
+        assert_eq!(totals.len(), KEYS);
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::books::rollups::Registration;
-use super::books::{self, progress, rejects, rollups};
+use super::books::{self, progress, rejects, repeats, rollups};
 use super::sql::{Datum, Dialect, Mode, P, SqlType, Transaction};
 use super::{Error, Layout, Result, Store};
 use crate::progress::Tally;
@@ -168,9 +168,10 @@ async fn steps(
 fn book_steps(dialect: &Dialect, lacks_schema: bool) -> Vec<Step> {
     let schema = dialect.schema.iter().filter(|_| lacks_schema);
     let schema = schema.map(|name| format!("CREATE SCHEMA IF NOT EXISTS {}", dialect.quote(name)));
-    let tables = books::tables().map(|table| match table.name == rejects::TABLE.name {
-        true => rejects::create_statement(dialect),
-        false => table.create(dialect),
+    let tables = books::tables().map(|table| match &table.name {
+        name if *name == rejects::TABLE.name => rejects::create_statement(dialect),
+        name if *name == repeats::TABLE.name => repeats::create_statement(dialect),
+        _ => table.create(dialect),
     });
     vec![Step { statements: schema.chain(tables).collect(), is_ddl: true }]
 }

@@ -4,16 +4,13 @@ use std::collections::BTreeMap;
 use std::mem::{replace, take};
 use std::sync::Arc;
 
-use super::Decoded;
-use super::batch::{Batch, BucketSum, Reject, Verdict};
-use crate::decode::{OwnedRecord, Record};
+use super::batch::{Batch, BucketSum, Verdict};
+use crate::decode::Record;
 use crate::progress::{Anchor, Stop, Tally};
-use crate::rollup::{Bucketer, RepeatMemory, Shape, Totals, micros};
+use crate::rollup::{Bucketer, Keys, RepeatMemory, Shape, Totals, micros};
 
 mod event;
-
-/// This many unfit keys, before any that fits, speak for the whole topic.
-const UNFIT_KEYS_TO_REFUSE: u64 = 10;
+mod group;
 
 /// Where a lane begins, and the rules that the database holds for it.
 pub struct Opening {
@@ -74,7 +71,8 @@ pub struct Lane {
     /// In a recount without buckets: the keys of expired events, whose rows may have begun anew.
     expired_keys: Totals,
     last_verdict: Verdict,
-    key: Vec<u8>,
+    /// Those of the group that is being folded.
+    keys: Keys,
 }
 
 impl Lane {
@@ -105,7 +103,7 @@ impl Lane {
             verdicts: None,
             expired_keys: Totals::new(0),
             last_verdict: Verdict::Filtered,
-            key: Vec::new(),
+            keys: Keys::default(),
         }
     }
 
@@ -219,56 +217,6 @@ impl Lane {
         {
             self.open.anchor = Some(anchor_of(last));
         }
-    }
-
-    #[inline]
-    pub(super) fn take(&mut self, record: &impl Record, decoded: Decoded<'_>, now_us: i64) {
-        if record.offset() < self.open.to || self.open.stop.is_some() {
-            return;
-        }
-        self.open.to = record.offset() + 1;
-        self.events_read += 1;
-        let stored = self.verdicts.as_ref().and_then(|all| all.get(&record.offset()).copied());
-        let outcome = match (decoded, stored) {
-            (Decoded::Tombstone, _) | (_, Some(Verdict::Rejected | Verdict::Filtered)) => {
-                Ok(self.filter())
-            }
-            (Decoded::Bad(cause), _) => Err(cause.to_owned()),
-            (Decoded::Row(row), Some(Verdict::Counted { is_repeat })) => {
-                self.fold_event(record, row, now_us, Some(is_repeat))
-            }
-            (Decoded::Row(row), None) => self.fold_event(record, row, now_us, None),
-        };
-        self.last_verdict = outcome.unwrap_or_else(|cause| self.reject(record, cause));
-    }
-
-    #[inline]
-    fn filter(&mut self) -> Verdict {
-        self.open.tally.filtered += 1;
-        Verdict::Filtered
-    }
-
-    #[cold]
-    fn reject(&mut self, record: &impl Record, cause: String) -> Verdict {
-        if self.unfit_keys >= UNFIT_KEYS_TO_REFUSE && self.max_rejects_in_a_row < u64::MAX {
-            // Give the batch up, so that the mended rollup reads these events again.
-            let Batch { partition, generation, from, .. } = self.open;
-            self.bucket.1 = BucketSum::default();
-            self.open = empty_batch(&self.shape, partition, generation, from, None);
-            self.stop_for(Stop::KeysUnfitForRepeats { cause });
-            return Verdict::Rejected;
-        }
-        let (last, run) = self.reject_run;
-        let count = if last + 1 == self.events_read { run + 1 } else { 1 };
-        self.reject_run = (self.events_read, count);
-        if count >= self.max_rejects_in_a_row {
-            self.stop_for(Stop::RejectsInARow { count, last_cause: cause.clone() });
-        }
-        let reject = Reject { record: OwnedRecord::copy_of(record), cause };
-        self.reject_bytes += reject.bytes_in_memory();
-        self.open.rejects.push(reject);
-        self.open.tally.rejected += 1;
-        Verdict::Rejected
     }
 
     fn leave_bucket(&mut self, next: i64) {

@@ -12,6 +12,9 @@ use crate::progress::LogId;
 
 /// Flushes are never made smaller than this.
 const SMALLEST_FLUSH_BYTES: usize = 32 << 10;
+/// A flush takes no further partition once it holds this share of the budget. The rest of the
+/// budget goes on merging events meanwhile, so a slow database gets each key less often.
+const LARGEST_FLUSH_SHARE: f64 = 0.125;
 
 /// How much of the budget for unflushed totals is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +38,8 @@ pub struct Flushes {
 #[derive(Clone, Default)]
 struct RollupFlushes {
     is_due: bool,
+    /// The first partition that the last flush had no room for.
+    left_off_at: Option<i32>,
     is_loading: bool,
     in_flight: Option<Usage>,
     /// Set after a flush that was too large, and raised again by each one that succeeds.
@@ -119,7 +124,7 @@ impl Worker {
             let flushes = &mut self.flushes.rollups[rollup];
             let is_at_limit = flushes.max_bytes.is_some_and(|limit| usage.bytes >= limit);
             flushes.is_due |= is_tick || is_heavy || is_at_limit || self.leave_by.is_some();
-            if flushes.in_flight.is_none() && flushes.is_due {
+            if flushes.in_flight.is_none() && (flushes.is_due || flushes.left_off_at.is_some()) {
                 self.flush(rollup, now);
             } else if is_at_limit {
                 // Pausing would hold up the other rollups; this one catches up by itself.
@@ -145,7 +150,17 @@ impl Worker {
         let topic = &self.shared.shapes[rollup].rollup.topic;
         let survey = self.shared.survey.borrow().clone();
         let (mut batches, mut sealed) = (Vec::new(), Usage::default());
-        for (number, partition) in self.partitions.get_mut(topic).into_iter().flatten() {
+        let flushes = &mut self.flushes.rollups[rollup];
+        let first = flushes.left_off_at.take().unwrap_or_else(|| {
+            flushes.is_due = false;
+            0
+        });
+        let partitions = self.partitions.get_mut(topic).into_iter();
+        for (number, partition) in partitions.flat_map(|all| all.range_mut(first..)) {
+            if self.flushes.share(sealed) >= LARGEST_FLUSH_SHARE {
+                self.flushes.rollups[rollup].left_off_at = Some(*number);
+                break;
+            }
             let at_end = [0, 1].map(|track| partition.is_at_end(track));
             let Some(seat) = partition.seat(rollup) else { continue };
             let (Some(usage), Some(log)) =
@@ -160,7 +175,6 @@ impl Worker {
                 batches.push((issue_ticket(&mut self.serial, seat, *number), log, batch));
             }
         }
-        self.flushes.rollups[rollup].is_due = false;
         if !batches.is_empty() {
             self.feed.usage[rollup] = self.feed.usage[rollup].minus(sealed);
             self.flushes.rollups[rollup].in_flight = Some(sealed);

@@ -47,10 +47,19 @@ impl Entry {
     fn seen_at(self) -> i64 {
         self.time + i64::from(self.late_seconds) * 1_000_000
     }
+
+    fn to_stored(self) -> [[u8; 8]; 3] {
+        let middle = u64::from(self.late_seconds) << 32 | u64::from(self.high);
+        [self.low, middle, self.time as u64].map(u64::to_le_bytes)
+    }
+
+    fn from_stored(words: &[[u8; 8]; 3]) -> Self {
+        let [low, middle, time] = words.map(u64::from_le_bytes);
+        Self { low, high: middle as u32, late_seconds: (middle >> 32) as u32, time: time as i64 }
+    }
 }
 
 /// What a batch adds to the stored memory.
-#[derive(Default)]
 pub struct Remembered {
     entries: Vec<u8>,
     /// The latest time from which one of them is remembered.
@@ -80,7 +89,7 @@ pub struct RepeatMemory {
     clock: i64,
     block: i64,
     block_times: Vec<i64>,
-    unflushed: Remembered,
+    unflushed: Vec<Entry>,
 }
 
 impl RepeatMemory {
@@ -97,7 +106,7 @@ impl RepeatMemory {
             clock: i64::MIN / 2,
             block: -1,
             block_times: Vec::new(),
-            unflushed: Remembered::default(),
+            unflushed: Vec::new(),
         }
     }
 
@@ -111,14 +120,7 @@ impl RepeatMemory {
 
     /// Takes up one of the stored [`Remembered::pieces`].
     pub fn restore_entries(&mut self, piece: &[u8]) {
-        for [low, middle, time] in piece.as_chunks::<8>().0.as_chunks().0 {
-            let middle = u64::from_le_bytes(*middle);
-            let entry = Entry {
-                low: u64::from_le_bytes(*low),
-                high: middle as u32,
-                late_seconds: (middle >> 32) as u32,
-                time: i64::from_le_bytes(*time),
-            };
+        for entry in piece.as_chunks().0.as_chunks().0.iter().map(Entry::from_stored) {
             if entry.seen_at() >= self.horizon() {
                 self.insert(entry);
             }
@@ -136,7 +138,7 @@ impl RepeatMemory {
     }
 
     pub fn unflushed_bytes(&self) -> usize {
-        self.unflushed.entries.len()
+        self.unflushed.len() * ENTRY_BYTES
     }
 
     #[inline]
@@ -161,13 +163,11 @@ impl RepeatMemory {
         let late = u64::try_from(self.clock - time).unwrap_or(0).div_ceil(1_000_000);
         let entry = Entry { low, high, late_seconds: late.try_into().unwrap_or(u32::MAX), time };
         self.insert(entry);
-        let middle = u64::from(entry.late_seconds) << 32 | u64::from(high);
-        let words = [low.to_le_bytes(), middle.to_le_bytes(), time.to_le_bytes()];
-        let is_first = self.unflushed.entries.is_empty();
-        self.unflushed.entries.extend_from_slice(words.as_flattened());
-        if is_first || entry.seen_at() > self.unflushed.seen_until {
-            self.unflushed.seen_until = entry.seen_at();
+        if self.unflushed.len() == self.unflushed.capacity() {
+            self.thin_unflushed();
+            self.unflushed.reserve(self.unflushed.len());
         }
+        self.unflushed.push(entry);
     }
 
     /// Moves the clock on, after an event's verdict.
@@ -184,12 +184,23 @@ impl RepeatMemory {
     }
 
     pub fn seal(&mut self) -> Remembered {
+        self.thin_unflushed();
+        let entries = std::mem::take(&mut self.unflushed);
         let words = [self.clock, self.block].into_iter().chain(self.block_times.iter().copied());
         Remembered {
+            seen_until: entries.iter().map(|entry| entry.seen_at()).max().unwrap_or(i64::MIN),
+            entries: Vec::from_iter(entries.into_iter().map(Entry::to_stored))
+                .into_flattened()
+                .into_flattened(),
             clock: words.flat_map(i64::to_le_bytes).collect(),
             horizon: self.horizon(),
-            ..std::mem::take(&mut self.unflushed)
         }
+    }
+
+    /// In a backlog most events are forgotten again before their batch is sealed.
+    fn thin_unflushed(&mut self) {
+        let horizon = self.horizon();
+        self.unflushed.retain(|entry| entry.seen_at() >= horizon);
     }
 
     #[inline]

@@ -7,12 +7,23 @@ use crate::progress::Progress;
 use crate::rollup::{RepeatMemory, Rollup};
 use crate::store::Result;
 use crate::store::sql::SqlType::{Bytes, Int};
-use crate::store::sql::{Datum, Fields, P, Table, Transaction};
+use crate::store::sql::{Datum, Dialect, Engine, Fields, P, Table, Transaction};
 
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let key = [("partition", Int), ("generation", Int), ("from_offset", Int), ("piece", Int)];
     super::table("tallyfold_repeats", &key, &[("seen_until_us", Int), ("entries", Bytes)], false)
 });
+
+/// Compressing hashes would be most of PostgreSQL's work, and gain little.
+pub fn create_statement(dialect: &Dialect) -> String {
+    let (create, table) = (TABLE.create(dialect), dialect.table(&TABLE.name));
+    match dialect.engine {
+        Engine::Postgres => {
+            format!("{create};\nALTER TABLE {table} ALTER entries SET STORAGE EXTERNAL")
+        }
+        _ => create,
+    }
+}
 
 /// The memory as of `progress`, which must come from the same snapshot.
 pub async fn read(
@@ -39,8 +50,7 @@ pub async fn write(tx: &mut Transaction, rollup: &str, batches: &[&Batch]) -> Re
     for batch in batches {
         let Some(remembered) = &batch.remembered else { continue };
         horizons += &format!(" WHEN {} THEN {}", batch.partition, remembered.horizon);
-        let kept = remembered.pieces().filter(|_| remembered.seen_until >= remembered.horizon);
-        for (piece, entries) in (0..).zip(kept) {
+        for (piece, entries) in (0..).zip(remembered.pieces()) {
             let numbers = [
                 batch.partition.into(),
                 batch.generation,

@@ -11,8 +11,8 @@ use sqlx::{Arguments, Encode, Postgres, Row, Type};
 
 use super::connection::Parameters;
 use super::{Column, Datum, Mode, P, SqlType};
-use crate::rollup::MICROS_PER_DAY;
 use crate::store::Error;
+use crate::value::MICROS_PER_DAY;
 
 /// PostgreSQL counts from the year 2000.
 const EPOCH_MICROS: i64 = 946_684_800_000_000;
