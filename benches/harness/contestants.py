@@ -118,9 +118,8 @@ def jvm(main_class: str, run: Run) -> Used:
     flags = [f"-D{name}={value}" for name, value in settings.items()]
     # Or a compiler thread could end, and take the record of its CPU time with it.
     flags.append("-XX:-UseDynamicNumberOfCompilerThreads")
-    if run.workload.scales_keys or main_class == "FlinkSql":
-        # With much on it, a heap that starts small spends its time on collecting and growing.
-        flags.append("-Xms3g")
+    # A heap that starts small spends its time on collecting and growing.
+    flags += ["-Xms3g", "-XX:+UseTransparentHugePages"]
     used = run.measure(["java", *flags, "-cp", build.java_classpath(), main_class])
     run.check_database(run.data)
     jit_cpu_s = int((run.scratch / "stdout").read_text()) / 1e9

@@ -44,7 +44,7 @@ USAGE = Workload("usage", events=20 * MILLION, peers=PEERS)
 DRAINED = [
     USAGE,
     replace(USAGE, name="usage-json", format="json"),
-    replace(USAGE, name="usage-proto", format="protobuf", peers=("java", "streams")),
+    replace(USAGE, name="usage-proto", format="protobuf", peers=JVM_PEERS),
     Workload("clicks", "clicks", "json", 20 * MILLION, MILLION, peers=("java", "streams")),
     with_drain_target(keyed("many-keys", "usage", "avro", 20 * MILLION, 2 * MILLION)),
     with_drain_target(keyed("latest", "latest", "json", 10 * MILLION, 500_000)),

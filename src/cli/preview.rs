@@ -18,6 +18,7 @@ use crate::trial::{Outcome, Rejects, Trial};
 use crate::value::{FieldType, Source};
 
 const ROWS_ON_A_TERMINAL: usize = 100;
+const BATCH_BYTES: usize = 32 << 10;
 
 /// Print the rollups of a file of events, with no Kafka and no database
 #[derive(clap::Args)]
@@ -94,6 +95,7 @@ impl Args {
         let mut trial = Trial::new(stream, encoding, None);
         let mut keys = self.events.keys(stream, &input.encoding);
         let timestamp_ms = Some(now_us() / 1000);
+        let (mut records, mut bytes) = (Vec::new(), 0);
         for event in input {
             let event = event.map_err(|error| Error::Failed(error.to_string()))?;
             let (offset, payload) = (event.number as i64, Some(event.payload));
@@ -108,8 +110,15 @@ impl Args {
                     }
                 }
             }
-            trial.fold(&[record]).expect("only a registry is asked for schemas");
+            bytes += size_of_val(&record) + record.payload.as_ref().map_or(0, Vec::len);
+            records.push(record);
+            if bytes >= BATCH_BYTES {
+                trial.fold(&records).expect("only a registry is asked for schemas");
+                records.clear();
+                bytes = 0;
+            }
         }
+        trial.fold(&records).expect("only a registry is asked for schemas");
         Ok((trial.finish(), if is_json { "line" } else { "record" }))
     }
 }

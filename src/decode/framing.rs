@@ -14,14 +14,15 @@ pub const SINGLE_OBJECT_MARK: [u8; 2] = [0xc3, 0x01];
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum SchemaId {
     Id(u32),
-    Guid(uuid::Uuid),
+    // As a `Uuid` it would overlap the other variant, and comparing ids would stall the processor.
+    Guid(u128),
 }
 
 impl fmt::Display for SchemaId {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Id(id) => write!(out, "schema {id}"),
-            Self::Guid(guid) => write!(out, "schema {guid}"),
+            Self::Guid(guid) => write!(out, "schema {}", uuid::Uuid::from_u128(*guid)),
         }
     }
 }
@@ -37,7 +38,7 @@ impl SchemaId {
             }
             (1, rest) => {
                 let (guid, rest) = rest.split_first_chunk()?;
-                Some((Self::Guid(uuid::Uuid::from_bytes(*guid)), rest))
+                Some((Self::Guid(u128::from_be_bytes(*guid)), rest))
             }
             _ => None,
         }
@@ -54,7 +55,7 @@ impl SchemaId {
     pub fn to_bytes(self) -> Vec<u8> {
         match self {
             Self::Id(id) => [&[0][..], &id.to_be_bytes()].concat(),
-            Self::Guid(guid) => [&[1][..], guid.as_bytes()].concat(),
+            Self::Guid(guid) => [&[1][..], &guid.to_be_bytes()].concat(),
         }
     }
 

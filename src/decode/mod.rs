@@ -20,7 +20,7 @@ use std::sync::Arc;
 pub use describe::{Description, Leaf, describe, describe_schemas};
 pub use encoding::{Encoding, read_text};
 pub use framing::{SINGLE_OBJECT_MARK, SchemaId};
-pub use json::Json;
+pub use json::{Json, Members};
 pub use record::{OwnedRecord, Record};
 pub use schemas::{RegistrySchemas, WriterSchema};
 
@@ -102,6 +102,7 @@ impl Decoder {
 
     /// Clears `row` and fills it from a record that is no tombstone. Defaults are applied; a field
     /// that is null or absent stays null, and one of the wrong type is a fault of the row.
+    #[inline(always)]
     pub fn decode(&mut self, record: &impl Record, row: &mut Row) -> Result<(), Undecoded> {
         row.clear();
         let payload = record.payload().unwrap_or_default();

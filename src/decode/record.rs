@@ -11,6 +11,10 @@ pub trait Record {
     fn leader_epoch(&self) -> i32 {
         -1
     }
+    /// True only if it has no headers, and that is quicker to tell than by asking for one.
+    fn lacks_headers(&self) -> bool {
+        false
+    }
     /// The header at this position, as its name and value.
     fn header(&self, index: usize) -> Option<(&[u8], Option<&[u8]>)>;
 }
@@ -61,8 +65,11 @@ impl Record for OwnedRecord {
 }
 
 /// The value of the last header of this name, which is the one that Kafka's clients read.
-#[inline]
+#[inline(always)]
 pub(super) fn last_header<'a>(record: &'a impl Record, name: &str) -> Option<&'a [u8]> {
+    if record.lacks_headers() {
+        return None;
+    }
     let headers = (0..).map_while(|index| record.header(index));
     headers.filter(|(found, _)| *found == name.as_bytes()).last()?.1
 }

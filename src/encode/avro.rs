@@ -1,10 +1,8 @@
 //! Plain JSON to an Avro datum. A union takes the value as it is, with no wrapper.
 
-use indexmap::IndexMap;
-
 use super::avro_scalar::{scalar, write_bytes, write_long, write_raw};
 use crate::decode::avro::{Member, Node, NodeId, Schema};
-use crate::decode::{Json, MAX_DEPTH};
+use crate::decode::{Json, MAX_DEPTH, Members};
 
 /// `size` is the length of the event's text, which bounds the work.
 pub fn write(schema: &Schema, event: &Json, size: usize, out: &mut Vec<u8>) -> Result<(), String> {
@@ -81,13 +79,8 @@ impl Writer<'_> {
         }
     }
 
-    fn record(
-        &mut self,
-        members: &[Member],
-        given: &IndexMap<String, Json>,
-        depth: usize,
-    ) -> Result<(), Misfit> {
-        if members.iter().filter(|member| given.contains_key(&member.name)).count() < given.len() {
+    fn record(&mut self, members: &[Member], given: &Members, depth: usize) -> Result<(), Misfit> {
+        if members.iter().filter(|member| given.contains_key(&*member.name)).count() < given.len() {
             let unknown =
                 given.keys().find(|key| members.iter().all(|member| member.name != **key));
             return Err(
@@ -95,7 +88,7 @@ impl Writer<'_> {
             );
         }
         for member in members {
-            let written = match (given.get(&member.name), &member.default) {
+            let written = match (given.get(&*member.name), &member.default) {
                 (Some(value), _) => self.value(member.node, value, depth),
                 (None, Some(default)) => self.default(member.node, default, depth),
                 (None, None) => {

@@ -40,7 +40,7 @@ fn mapped(value: &Json, kind: Option<&Kind>) -> Value {
                 Some((units, scale)) => {
                     json!({ "value": BASE64_STANDARD.encode(units), "scale": scale })
                 }
-                None => json!({ "value": text }),
+                None => json!({ "value": text.as_str() }),
             }
         }
         Json::Number(digits) => match kind {
@@ -62,7 +62,7 @@ fn mapped(value: &Json, kind: Option<&Kind>) -> Value {
                         .get_field_by_name(key)
                         .or_else(|| message.get_field_by_json_name(key)),
                 });
-                (key.clone(), mapped(member, field.map(|field| field.kind()).as_ref()))
+                (key.to_string(), mapped(member, field.map(|field| field.kind()).as_ref()))
             });
             Value::Object(members.collect())
         }

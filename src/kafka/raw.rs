@@ -49,16 +49,6 @@ impl Message {
         (ours.rkt, ours.partition) == (its.rkt, its.partition)
     }
 
-    /// Whether it is sure to have no headers. librdkafka allocates a parser to find that out, which
-    /// costs as much as decoding the event.
-    #[inline]
-    fn lacks_headers(&self) -> bool {
-        let c::rd_kafka_message_t { payload, len, .. } = *self.fields();
-        // SAFETY: only record format 2 has leader epochs, and in it the number of headers follows
-        // the value. Unless the value is empty, librdkafka lends it from within the record.
-        len > 0 && self.leader_epoch() >= 0 && unsafe { *payload.cast::<u8>().add(len) } == 0
-    }
-
     pub(super) fn code(&self) -> RDKafkaErrorCode {
         self.fields().err.into()
     }
@@ -103,12 +93,17 @@ impl Record for Message {
         unsafe { c::rd_kafka_message_leader_epoch(self.0.as_ptr()) }
     }
 
-    // rdkafka's accessor panics on a name that is not UTF-8.
+    // librdkafka allocates a parser to find that out, which costs as much as decoding the event.
     #[inline]
+    fn lacks_headers(&self) -> bool {
+        let c::rd_kafka_message_t { payload, len, .. } = *self.fields();
+        // SAFETY: only record format 2 has leader epochs, and in it the number of headers follows
+        // the value. Unless the value is empty, librdkafka lends it from within the record.
+        len > 0 && self.leader_epoch() >= 0 && unsafe { *payload.cast::<u8>().add(len) } == 0
+    }
+
+    // rdkafka's accessor panics on a name that is not UTF-8.
     fn header(&self, index: usize) -> Option<(&[u8], Option<&[u8]>)> {
-        if self.lacks_headers() {
-            return None;
-        }
         let (mut headers, mut name, mut value, mut length) =
             (ptr::null_mut(), ptr::null(), ptr::null(), 0);
         // SAFETY: the message owns its parsed headers, and the pointers are set on success.

@@ -19,7 +19,7 @@ const BATCH_SIZE: usize = 512;
 
 const DEFAULTS: [(&str, &str); 6] = [
     // A full queue is looked at again this soon; the default of a second starves the reader.
-    ("fetch.queue.backoff.ms", "5"),
+    ("fetch.queue.backoff.ms", "2"),
     // A partition that is added or rewound waits for the fetch that is under way.
     ("fetch.wait.max.ms", "100"),
     ("fetch.error.backoff.ms", "200"),

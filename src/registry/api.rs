@@ -94,7 +94,7 @@ impl Registry {
         let guid = match id {
             SchemaId::Id(id @ ..=LARGEST_ID) => return by_id(id).await,
             SchemaId::Id(_) => return Err(Failure::Absent),
-            SchemaId::Guid(guid) => guid.to_string(),
+            SchemaId::Guid(guid) => uuid::Uuid::from_u128(guid).to_string(),
         };
         match http.get(http.url(&["schemas", "guids", &guid])).await {
             // Many registries have no GUIDs, and garbage that looks like one must not wait for

@@ -156,32 +156,11 @@ impl Aggregate {
     }
 
     /// Folds in one event's value, unless it is null. `heap_bytes` follows what the row boxes.
-    #[inline(always)]
-    pub fn update(
-        &self,
-        row: &mut [Cell],
-        value: Value<'_>,
-        stamp: &Stamp,
-        heap_bytes: &mut usize,
-    ) {
-        // Nearly every update is one of these, and they need no cell for the event.
-        match (self.function, &mut row[self.at], value) {
-            (_, _, Value::Null) => {}
-            (Function::Count, Cell::Int(count), _) => *count += 1,
-            (Function::Sum, Cell::Int(sum), Value::Int(more))
-                if let Some(total) = sum.checked_add(more) =>
-            {
-                *sum = total;
-            }
-            (Function::Max, Cell::Int(held), Value::Int(new) | Value::Time(new)) => {
-                *held = new.max(*held);
-            }
-            _ => self.update_any(row, value, *stamp, heap_bytes),
-        }
-    }
-
     #[inline(never)]
-    fn update_any(&self, row: &mut [Cell], value: Value<'_>, stamp: Stamp, heap_bytes: &mut usize) {
+    pub fn update(&self, row: &mut [Cell], value: Value<'_>, stamp: Stamp, heap_bytes: &mut usize) {
+        if value == Value::Null {
+            return;
+        }
         let cells = &mut row[self.at..];
         let before = cells[0].heap_bytes();
         match self.function {
@@ -294,7 +273,7 @@ mod tests {
     fn fold(aggregate: &Aggregate, values: &[Value<'_>]) -> Vec<Cell> {
         let mut row = vec![Cell::Empty; aggregate.width()];
         for (offset, value) in (0..).zip(values) {
-            aggregate.update(&mut row, *value, &Stamp { time: 0, partition: 0, offset }, &mut 0);
+            aggregate.update(&mut row, *value, Stamp { time: 0, partition: 0, offset }, &mut 0);
         }
         row
     }

@@ -1,13 +1,15 @@
 //! The accumulator: a row of cells for each key.
 
 use std::hash::{BuildHasher, Hasher};
+use std::hint::black_box;
+use std::mem::discriminant;
 use std::sync::LazyLock;
 
 use arrayvec::ArrayVec;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::{Aggregate, Cell, Keys, Stamp};
+use super::{Aggregate, Cell, Function, Keys, Stamp};
 use crate::value::Value;
 
 /// How many events are folded together. Looking a key up is mostly waiting for memory, and the
@@ -96,6 +98,7 @@ impl Totals {
             slot.map_or(usize::MAX, |slot| slot.row as usize)
         };
         let mut rows: ArrayVec<_, GROUP> = hashes.iter().map(guess).collect();
+        self.warm(&rows);
         for ((row, key), hash) in rows.iter_mut().zip(keys.iter()).zip(&hashes) {
             if *row == usize::MAX || self.keys.get(*row) != key {
                 *row = self.find_or_add(*hash, key);
@@ -104,17 +107,66 @@ impl Totals {
         rows
     }
 
-    /// Folds a value into each of these rows, for one aggregate. Nulls are left out.
+    /// Folds each event's value into its row, for one aggregate. Nulls are left out.
     #[inline(always)]
     pub fn update<'a>(
         &mut self,
         aggregate: &Aggregate,
         rows: &[usize],
-        values: impl Iterator<Item = (Value<'a>, &'a Stamp)>,
+        event: impl Fn(usize) -> (Value<'a>, Stamp),
     ) {
-        for (row, (value, stamp)) in rows.iter().zip(values) {
-            let cells = &mut self.cells[row * self.width..];
-            aggregate.update(cells, value, stamp, &mut self.heap_bytes);
+        let small = |value| match value {
+            Value::Int(number) | Value::Time(number) => Some(number),
+            Value::Decimal(units) => i64::try_from(units).ok(),
+            _ => None,
+        };
+        // Nearly every update is from one small number to another.
+        match aggregate.function {
+            Function::Count => self.update_by(aggregate, rows, event, |count, value| {
+                (value != Value::Null).then_some(count + 1)
+            }),
+            Function::Sum => {
+                self.update_by(aggregate, rows, event, |sum, value| sum.checked_add(small(value)?))
+            }
+            Function::Min => {
+                self.update_by(aggregate, rows, event, |held, value| Some(held.min(small(value)?)))
+            }
+            Function::Max => {
+                self.update_by(aggregate, rows, event, |held, value| Some(held.max(small(value)?)))
+            }
+            _ => self.update_by(aggregate, rows, event, |_, _| None),
+        }
+    }
+
+    #[inline(always)]
+    fn update_by<'a>(
+        &mut self,
+        aggregate: &Aggregate,
+        rows: &[usize],
+        event: impl Fn(usize) -> (Value<'a>, Stamp),
+        shortcut: impl Fn(i64, Value<'a>) -> Option<i64>,
+    ) {
+        let (all, width, first) = (&mut self.cells[..], self.width, aggregate.at);
+        for (at, row) in rows.iter().enumerate() {
+            if let Cell::Int(held) = &mut all[row * width + first]
+                && let Some(next) = shortcut(*held, event(at).0)
+            {
+                *held = next;
+            } else {
+                let (value, stamp) = event(at);
+                aggregate.update(&mut all[row * width..], value, stamp, &mut self.heap_bytes);
+            }
+        }
+    }
+
+    /// Reads both ends of each row's key and cells. No branch depends on them, so all are fetched
+    /// at once.
+    #[inline]
+    fn warm(&self, rows: &[usize]) {
+        for &row in rows.iter().filter(|row| **row != usize::MAX) {
+            let (key, cells) = (self.keys.get(row), self.cells(row));
+            black_box((key.first().copied(), key.last().copied()));
+            black_box((cells.first().map(discriminant), cells.last().map(discriminant)));
         }
     }
 

@@ -47,6 +47,22 @@ pub enum Value<'a> {
     Text(&'a [u8]),
 }
 
+impl<'a> Value<'a> {
+    /// The value if it borrows nothing, or else its text.
+    #[inline(always)]
+    fn into_plain(self) -> Result<Value<'static>, &'a [u8]> {
+        Ok(match self {
+            Self::Text(text) => return Err(text),
+            Self::Null => Value::Null,
+            Self::Bool(flag) => Value::Bool(flag),
+            Self::Int(number) => Value::Int(number),
+            Self::Float(number) => Value::Float(number),
+            Self::Decimal(units) => Value::Decimal(units),
+            Self::Time(micros) => Value::Time(micros),
+        })
+    }
+}
+
 /// A [`Value`] that outlives its event.
 #[derive(Clone, Debug, PartialEq)]
 pub enum OwnedValue {
@@ -67,14 +83,6 @@ impl OwnedValue {
 impl From<Value<'_>> for OwnedValue {
     #[inline]
     fn from(value: Value<'_>) -> Self {
-        Self::Plain(match value {
-            Value::Text(text) => return Self::Text(text.into()),
-            Value::Null => Value::Null,
-            Value::Bool(flag) => Value::Bool(flag),
-            Value::Int(number) => Value::Int(number),
-            Value::Float(number) => Value::Float(number),
-            Value::Decimal(units) => Value::Decimal(units),
-            Value::Time(micros) => Value::Time(micros),
-        })
+        value.into_plain().map_or_else(|text| Self::Text(text.into()), Self::Plain)
     }
 }

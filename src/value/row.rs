@@ -18,21 +18,17 @@ pub struct Row {
 }
 
 #[derive(Clone, Copy)]
-#[repr(u64)]
 enum Slot {
-    Bool(bool),
-    Int(i64),
-    Float(f64),
-    Decimal(i128),
-    Time(i64),
+    Plain(Value<'static>),
     Text { start: usize, end: usize },
-    Null,
 }
+
+const NULL: Slot = Slot::Plain(Value::Null);
 
 impl Row {
     pub fn new(fields: usize) -> Self {
         Self {
-            slots: vec![Slot::Null; fields],
+            slots: vec![NULL; fields],
             text: Vec::new(),
             present: [0; 2],
             faulty: 0,
@@ -45,7 +41,7 @@ impl Row {
     /// Makes every field null.
     #[inline]
     pub fn clear(&mut self) {
-        self.slots.fill(Slot::Null);
+        self.slots.fill(NULL);
         self.text.clear();
         self.present = [0; 2];
         self.faulty = 0;
@@ -77,7 +73,7 @@ impl Row {
 
     /// Makes these fields null again.
     pub fn unset(&mut self, fields: FieldSet) {
-        members(fields & self.present()).for_each(|field| self.slots[field] = Slot::Null);
+        members(fields & self.present()).for_each(|field| self.slots[field] = NULL);
         self.present[0] &= !fields as u64;
         self.present[1] &= (!fields >> 64) as u64;
         self.faulty &= !fields;
@@ -85,14 +81,10 @@ impl Row {
 
     #[inline(always)]
     pub fn set(&mut self, field: usize, value: Value<'_>) {
-        self.slots[field] = match value {
-            Value::Null => return,
-            Value::Bool(flag) => Slot::Bool(flag),
-            Value::Int(number) => Slot::Int(number),
-            Value::Float(number) => Slot::Float(number),
-            Value::Decimal(units) => Slot::Decimal(units),
-            Value::Time(micros) => Slot::Time(micros),
-            Value::Text(text) => {
+        self.slots[field] = match value.into_plain() {
+            Ok(Value::Null) => return,
+            Ok(plain) => Slot::Plain(plain),
+            Err(text) => {
                 let start = self.text.len();
                 self.text.extend_from_slice(text);
                 Slot::Text { start, end: self.text.len() }
@@ -112,12 +104,7 @@ impl Row {
     #[inline(always)]
     pub fn get(&self, field: usize) -> Value<'_> {
         match self.slots[field] {
-            Slot::Null => Value::Null,
-            Slot::Bool(flag) => Value::Bool(flag),
-            Slot::Int(number) => Value::Int(number),
-            Slot::Float(number) => Value::Float(number),
-            Slot::Decimal(units) => Value::Decimal(units),
-            Slot::Time(micros) => Value::Time(micros),
+            Slot::Plain(value) => value,
             Slot::Text { start, end } => Value::Text(&self.text[start..end]),
         }
     }

@@ -59,7 +59,7 @@ async fn concurrent_calls_for_one_id_share_their_requests() {
 async fn an_id_that_the_registry_lacks_rejects_and_is_asked_for_once() {
     let server = server().await;
     let registry = server.client();
-    let guid = SchemaId::Guid(uuid::Uuid::from_u128(5));
+    let guid = SchemaId::Guid(5);
     // A GUID takes two requests where GUIDs are not served, and an id past 31 bits takes none.
     for id in [SchemaId::Id(2), guid, SchemaId::Id(u32::MAX)].repeat(2) {
         registry.resolve(id).await;
@@ -81,7 +81,7 @@ fn only_the_newest_unknown_ids_are_remembered() {
 async fn a_wrong_path_rejects_nothing_and_names_the_setting() {
     let server = server().await;
     let registry = Registry::new(&settings(&server.url.replace("compat", "wrong"))).unwrap();
-    for id in [ONE, SchemaId::Guid(uuid::Uuid::from_u128(5))] {
+    for id in [ONE, SchemaId::Guid(5)] {
         assert_has(
             registry.try_resolve(id).await.unwrap_err().to_string(),
             "check `url` under [registry]",
@@ -240,9 +240,7 @@ async fn a_real_registry_takes_local_schemas_and_gives_them_back() {
         );
     }
     let registry = connect();
-    for id in
-        [SchemaId::Id(0), SchemaId::Id(2_000_000_000), SchemaId::Guid(uuid::Uuid::from_u128(5))]
-    {
+    for id in [SchemaId::Id(0), SchemaId::Id(2_000_000_000), SchemaId::Guid(5)] {
         registry.try_resolve(id).await.unwrap();
         assert_has(read(&registry, id, ""), "BAD the registry has no schema");
     }

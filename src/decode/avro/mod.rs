@@ -47,6 +47,7 @@ impl Reader {
         }
     }
 
+    #[inline(always)]
     pub fn read(
         &mut self,
         payload: &[u8],
@@ -82,6 +83,7 @@ impl Reader {
         }
     }
 
+    #[inline(never)]
     fn read_local(&self, payload: &[u8], wanted: &Wanted, row: &mut Row) -> Result<(), Undecoded> {
         let marked = payload.strip_prefix(&SINGLE_OBJECT_MARK).and_then(<[u8]>::split_first_chunk);
         if let Some((fingerprint, datum)) = marked {
@@ -109,6 +111,7 @@ impl Reader {
 
     /// A bare datum often begins with 0 or 1, as the registry's framing does. It is taken for one
     /// when it reads as one and what follows a likely id does not.
+    #[inline(never)]
     fn read_bare_or_refuse(
         &self,
         bare: usize,

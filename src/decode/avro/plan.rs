@@ -7,6 +7,9 @@ use super::{Logical, Member, Node, NodeId, Schema};
 use crate::decode::wanted::{PlaceId, ROOT, TYPE_NAME, Wanted};
 use crate::value::TimeUnit;
 
+/// Beyond this a call costs nothing to speak of, and copies of a large record would add up.
+const MAX_FLATTENED_STEPS: usize = 16;
+
 /// A position in [`Plan::routines`].
 pub type RoutineId = u32;
 
@@ -72,6 +75,8 @@ impl Plan {
             [Step::Record(routine)] => (routine, 1),
             ref steps => (compiler.add(steps.to_vec()), 0),
         };
+        let steps = compiler.flattened(entry);
+        let entry = compiler.add(steps);
         Self { schema: schema.clone(), routines: compiler.routines, entry, entry_depth }
     }
 }
@@ -121,6 +126,32 @@ impl Compiler<'_> {
     fn add(&mut self, steps: Vec<Step>) -> RoutineId {
         self.routines.push(steps);
         self.routines.len() as RoutineId - 1
+    }
+
+    /// The routine with its records of plain values spelled out, which spares a call for each.
+    fn flattened(&self, routine: RoutineId) -> Vec<Step> {
+        use Step::{
+            Long, Nullable, Record, Scalar, SkipBytes, SkipFixed, SkipVarint, String, Time,
+        };
+        let is_plain = |step: &Step| {
+            matches!(step, SkipVarint | SkipBytes | SkipFixed(_) | Nullable { .. })
+                || matches!(step, Long(_) | Time(..) | String(_) | Scalar(..))
+        };
+        let mut flat = Vec::new();
+        for step in &self.routines[routine as usize] {
+            match (flat.last(), step) {
+                (Some(Nullable { .. }), _) => flat.push(*step),
+                (_, Record(inner))
+                    if let inner = &self.routines[*inner as usize]
+                        && inner.len() <= MAX_FLATTENED_STEPS
+                        && inner.iter().all(is_plain) =>
+                {
+                    flat.extend(inner);
+                }
+                _ => flat.push(*step),
+            }
+        }
+        flat
     }
 
     fn as_one(&mut self, steps: Vec<Step>) -> Step {

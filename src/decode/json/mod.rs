@@ -7,7 +7,7 @@ mod shapes;
 mod tree;
 mod walk;
 
-pub use tree::Json;
+pub use tree::{Json, Members};
 
 use super::{SchemaId, Undecoded, Wanted};
 use crate::value::Row;

@@ -1,5 +1,6 @@
-//! All of a JSON event, for the commands that are in no hurry.
+//! All of a JSON event, for the commands that describe or encode one.
 
+use compact_str::CompactString;
 use indexmap::IndexMap;
 use jiter::{Jiter, Peek};
 
@@ -12,11 +13,13 @@ use crate::value::Raw;
 pub enum Json {
     Null,
     Bool(bool),
-    Number(String),
-    Text(String),
+    Number(CompactString),
+    Text(CompactString),
     Array(Vec<Json>),
-    Object(IndexMap<String, Json>),
+    Object(Members),
 }
+
+pub type Members = IndexMap<CompactString, Json, foldhash::fast::RandomState>;
 
 impl Json {
     /// Takes only an object.
@@ -47,14 +50,18 @@ impl Json {
                 Self::Array(items)
             }
             Peek::Object => {
-                let (mut members, mut next) = (IndexMap::new(), parser.known_object()?);
-                while let Some(key) = next.map(String::from) {
+                let (mut members, mut next) = (Members::default(), parser.known_object()?);
+                // An event is seldom smaller, and an object within it often is.
+                members.reserve(if depth == 0 { 14 } else { 0 });
+                while let Some(key) = next.map(CompactString::from) {
                     members.insert(key, Self::read(parser, depth + 1)?);
                     next = parser.next_key()?;
                 }
                 Self::Object(members)
             }
-            peek => Self::Number(String::from_utf8_lossy(parser.known_number_bytes(peek)?).into()),
+            peek => Self::Number(
+                CompactString::from_utf8(parser.known_number_bytes(peek)?).expect("is ASCII"),
+            ),
         })
     }
 

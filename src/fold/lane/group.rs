@@ -65,20 +65,18 @@ impl Lane {
     fn add(&mut self, Counted { shape, events, computed }: &Counted) {
         let totals = &mut self.open.totals;
         let rows = totals.locate(&self.keys);
-        let stamps = || events.iter().map(|(_, stamp)| stamp);
-        let mut position = 0;
+        let (events, stride, mut position) = (&events[..], shape.computed.len(), 0);
         for (aggregate, input) in shape.aggregates.iter().zip(&shape.inputs) {
             match *input {
                 Input::Every => {
-                    totals.update(aggregate, &rows, stamps().map(|at| (Value::Bool(true), at)));
+                    totals.update(aggregate, &rows, |at| (Value::Bool(true), events[at].1))
                 }
                 Input::Field(field) => {
-                    let values = events.iter().map(|(row, stamp)| (row.get(field), stamp));
-                    totals.update(aggregate, &rows, values);
+                    totals.update(aggregate, &rows, |at| (events[at].0.get(field), events[at].1));
                 }
                 Input::Computed => {
-                    let values = computed.chunks_exact(shape.computed.len());
-                    totals.update(aggregate, &rows, values.map(|all| all[position]).zip(stamps()));
+                    let event = |at: usize| (computed[at * stride + position], events[at].1);
+                    totals.update(aggregate, &rows, event);
                     position += 1;
                 }
             }

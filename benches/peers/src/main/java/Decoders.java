@@ -4,11 +4,9 @@ import com.google.protobuf.CodedInputStream;
 import com.google.protobuf.WireFormat;
 import java.io.File;
 import java.io.IOException;
+import java.util.Locale;
+import java.util.stream.Stream;
 import org.apache.avro.Schema;
-import org.apache.avro.SchemaBuilder;
-import org.apache.avro.generic.GenericData;
-import org.apache.avro.generic.GenericDatumReader;
-import org.apache.avro.generic.GenericRecord;
 import org.apache.avro.io.BinaryDecoder;
 import org.apache.avro.io.DecoderFactory;
 
@@ -18,7 +16,7 @@ final class Decoders {
     T decode(byte[] bytes) throws IOException;
   }
 
-  static Schema writerSchema() throws IOException {
+  private static Schema writerSchema() throws IOException {
     return new Schema.Parser().parse(new File(System.getProperty("schema")));
   }
 
@@ -35,18 +33,41 @@ final class Decoders {
     };
   }
 
+  private enum Step { TS, API_KEY, BYTES, LONG, OPTIONAL_LONG, DOUBLE, STRING }
+
+  /** Straight on Avro's decoder, as generated code is. Its fast reader skips fields slowly. */
   private static Decoder<Job.Call> avroCalls() throws IOException {
-    var wanted = SchemaBuilder.record("Event").fields()
-        .requiredLong("ts").requiredString("api_key").requiredLong("bytes").endRecord();
-    GenericData.setStringType(wanted.getField("api_key").schema(), GenericData.StringType.String);
-    var data = new GenericData().setFastReaderEnabled(true);
-    var reader = new GenericDatumReader<GenericRecord>(writerSchema(), wanted, data);
-    var record = new GenericData.Record(wanted);
-    BinaryDecoder reused = DecoderFactory.get().binaryDecoder(new byte[0], null);
+    Step[] steps = steps(writerSchema()).toArray(Step[]::new);
+    BinaryDecoder in = DecoderFactory.get().binaryDecoder(new byte[0], null);
     return bytes -> {
-      reader.read(record, DecoderFactory.get().binaryDecoder(bytes, 5, bytes.length - 5, reused));
-      return new Job.Call((long) record.get(0), (String) record.get(1), (long) record.get(2));
+      DecoderFactory.get().binaryDecoder(bytes, 5, bytes.length - 5, in);
+      var call = new Job.Call();
+      for (Step step : steps) {
+        switch (step) {
+          case TS -> call.ts = in.readLong();
+          case API_KEY -> call.api_key = in.readString();
+          case BYTES -> call.bytes = in.readLong();
+          case LONG -> in.readLong();
+          case OPTIONAL_LONG -> {
+            if (in.readIndex() == 1) in.readLong();
+          }
+          case DOUBLE -> in.skipFixed(8);
+          case STRING -> in.skipString();
+        }
+      }
+      return call;
     };
+  }
+
+  private static Stream<Step> steps(Schema record) {
+    return record.getFields().stream().flatMap(field -> switch (field.name()) {
+      case "ts", "api_key", "bytes" -> Stream.of(Step.valueOf(field.name().toUpperCase(Locale.ROOT)));
+      default -> switch (field.schema().getType()) {
+        case RECORD -> steps(field.schema());
+        case UNION -> Stream.of(Step.OPTIONAL_LONG);
+        default -> Stream.of(Step.valueOf(field.schema().getType().name()));
+      };
+    });
   }
 
   /** The loop that protoc generates, less the fields that nobody reads. */

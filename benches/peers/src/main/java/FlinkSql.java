@@ -1,17 +1,40 @@
+import java.io.IOException;
 import java.util.Map;
-import java.util.stream.Collectors;
-import org.apache.avro.Schema;
 import org.apache.flink.configuration.Configuration;
+import org.apache.flink.table.annotation.DataTypeHint;
+import org.apache.flink.table.annotation.FunctionHint;
 import org.apache.flink.table.api.TableEnvironment;
+import org.apache.flink.table.data.GenericRowData;
+import org.apache.flink.table.data.RowData;
+import org.apache.flink.table.data.StringData;
+import org.apache.flink.table.functions.FunctionContext;
+import org.apache.flink.table.functions.TableFunction;
 
 /** Flink SQL in streaming mode, in one JVM, from the Kafka connector to the JDBC sink. */
 public final class FlinkSql {
   private static final Map<String, String> NESTED =
       Map.of("country", "geo.country", "os", "client.os", "plan", "account.plan");
 
+  private static final boolean IS_JSON = System.getProperty("format").equals("json");
+
+  /** The hand-written consumer's decoder. Flink's Avro format builds every field, used or not. */
+  @FunctionHint(output = @DataTypeHint(
+      value = "ROW<ts BIGINT, api_key STRING, `bytes` BIGINT>", bridgedTo = RowData.class))
+  public static final class Decode extends TableFunction<RowData> {
+    private transient Decoders.Decoder<Job.Call> decoder;
+
+    @Override
+    public void open(FunctionContext context) throws IOException {
+      decoder = Decoders.calls();
+    }
+
+    public void eval(byte[] payload) throws IOException {
+      Job.Call call = decoder.decode(payload);
+      collect(GenericRowData.of(call.ts, StringData.fromString(call.api_key), call.bytes));
+    }
+  }
+
   public static void main(String[] arguments) throws Exception {
-    // Flink sets the schema for each event, on which Avro's fast reader would plan all over again.
-    System.setProperty("org.apache.avro.fastread", "false");
     var flink = TableEnvironment.create(Configuration.fromMap(Map.of(
         "parallelism.default", "1",
         "pipeline.object-reuse", "true",
@@ -24,13 +47,16 @@ public final class FlinkSql {
         "table.exec.mini-batch.size", "1000000",
         "table.optimizer.agg-phase-strategy", "TWO_PHASE")));
     flink.executeSql("""
-        CREATE TABLE events (%s) WITH (
+        CREATE TABLE records (%s) WITH (
           'connector' = 'kafka', 'topic' = '%s', 'format' = '%s',
           'properties.bootstrap.servers' = '%s', 'properties.max.poll.records' = '10000',
-          'properties.isolation.level' = 'read_committed',
+          'properties.isolation.level' = 'read_committed', 'properties.receive.buffer.bytes' = '-1',
           'scan.startup.mode' = 'earliest-offset', 'scan.bounded.mode' = 'latest-offset')"""
-        .formatted(eventColumns(), System.getProperty("topic"), System.getProperty("format"),
+        .formatted(recordColumns(), System.getProperty("topic"), IS_JSON ? "json" : "raw",
             System.getProperty("brokers")));
+    flink.createTemporarySystemFunction("decoded", Decode.class);
+    flink.executeSql("CREATE VIEW events AS SELECT * FROM records"
+        + (IS_JSON ? "" : ", LATERAL TABLE(decoded(payload))"));
     var inserts = flink.createStatementSet();
     for (Table table : Job.chosen().tables()) {
       try (var database = Table.connect()) {
@@ -70,12 +96,8 @@ public final class FlinkSql {
         .formatted(NESTED.getOrDefault(column, column).replaceAll("\\w+", "`$0`"));
   }
 
-  private static String eventColumns() throws Exception {
-    // Confluent's five bytes of framing read as five small Avro integers, with no registry client.
-    if (System.getProperty("format").equals("avro")) {
-      return "m INT NOT NULL, a INT NOT NULL, b INT NOT NULL, c INT NOT NULL, d INT NOT NULL, "
-          + columns(Decoders.writerSchema());
-    }
+  private static String recordColumns() {
+    if (!IS_JSON) return "payload BYTES";
     // Flink's JSON parser skips what is not declared.
     return switch (System.getProperty("job")) {
       case "latest" -> "ts BIGINT, user_id STRING, content_id BIGINT, position_s DOUBLE";
@@ -84,15 +106,5 @@ public final class FlinkSql {
           geo ROW<country STRING>, client ROW<os STRING>, account ROW<`plan` STRING>""";
       default -> "ts BIGINT, api_key STRING, `bytes` BIGINT";
     };
-  }
-
-  private static String columns(Schema record) {
-    return record.getFields().stream().map(field -> "`" + field.name() + "` " +
-        switch (field.schema().getType()) {
-          case RECORD -> "ROW<" + columns(field.schema()) + "> NOT NULL";
-          case UNION -> "BIGINT";
-          case LONG -> "BIGINT NOT NULL";
-          default -> field.schema().getType() + " NOT NULL";
-        }).collect(Collectors.joining(", "));
   }
 }

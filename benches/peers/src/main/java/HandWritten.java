@@ -27,7 +27,9 @@ public final class HandWritten implements Job.State {
 
   @Override
   public long[] row(int table, Table.Key key) {
-    return rows.get(table).computeIfAbsent(key, absent -> new long[3]);
+    long[] row = rows.get(table).get(key);
+    if (row == null) rows.get(table).put(key, row = new long[3]);
+    return row;
   }
 
   @Override
@@ -51,6 +53,7 @@ public final class HandWritten implements Job.State {
         "enable.auto.commit", false,
         "auto.offset.reset", "earliest",
         "isolation.level", "read_committed",
+        "receive.buffer.bytes", -1,
         "max.poll.records", 10_000);
     var bytes = new ByteArrayDeserializer();
     try (var database = Table.connect(); var consumer = new KafkaConsumer<>(settings, bytes, bytes)) {

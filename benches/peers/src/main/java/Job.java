@@ -25,14 +25,6 @@ record Job(List<Table> tables, Fold fold) {
   static class Call {
     public long ts, bytes;
     public String api_key;
-
-    Call() {}
-
-    Call(long ts, String apiKey, long bytes) {
-      this.ts = ts;
-      this.api_key = apiKey;
-      this.bytes = bytes;
-    }
   }
 
   static class FatCall extends Call {

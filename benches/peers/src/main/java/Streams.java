@@ -135,6 +135,7 @@ public final class Streams implements Processor<byte[], byte[], Void, Void>, Job
         "producer.batch.size", 256 << 10,
         "producer.transaction.timeout.ms", 120_000,
         "state.dir", System.getProperty("scratch")));
+    settings.putAll(Map.of("buffered.records.per.partition", 20_000, "receive.buffer.bytes", -1));
     try (var database = Table.connect(); var admin = Admin.create(settings)) {
       for (Table table : job.tables()) table.ofPartition(0).create(database);
       var raw = Serdes.ByteArray();
