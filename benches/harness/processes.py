@@ -72,12 +72,13 @@ def measure(command: Command, folder: Path, timeout_s: float) -> dict[str, float
 
 
 def group_cpu_s(group: int) -> float:
-    """The CPU time of a process group's members, and of their children that have ended."""
+    """The CPU time of a process group's members, its leader's children, and those that ended."""
     ticks = 0
     for path in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):
             fields = path.read_text().rpartition(")")[2].split()
-            if int(fields[2]) == group:
+            # Each of PostgreSQL's children makes a group of its own.
+            if group in (int(fields[1]), int(fields[2])):
                 ticks += sum(map(int, fields[11:15]))
     return ticks / os.sysconf("SC_CLK_TCK")
 

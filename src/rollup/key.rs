@@ -66,11 +66,11 @@ pub fn push_key_value(key: &mut Vec<u8>, value: Value<'_>) {
             key.push(0);
         }
         Value::Int(number) | Value::Time(number) => {
-            key.extend_from_slice(&(number ^ i64::MIN).to_be_bytes());
+            key.extend((number ^ i64::MIN).to_be_bytes());
         }
-        Value::Decimal(units) => key.extend_from_slice(&(units ^ i128::MIN).to_be_bytes()),
+        Value::Decimal(units) => key.extend((units ^ i128::MIN).to_be_bytes()),
         // Adding zero makes -0.0 and 0.0 one value.
-        Value::Float(number) => key.extend_from_slice(&(number + 0.0).to_be_bytes()),
+        Value::Float(number) => key.extend((number + 0.0).to_be_bytes()),
         Value::Bool(flag) => key.push(flag.into()),
         Value::Null => unreachable!("a null is rejected or has a default"),
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use super::{Cell, Shape, Totals};
+use super::{Cell, GROUP, Shape, Totals};
 
 /// Borrows the totals, which stay as they are, so that a failed flush can be tried again.
 pub struct SortedRows<'a> {
@@ -64,7 +64,16 @@ impl<'a> SortedRows<'a> {
     ) -> impl Iterator<Item = (&'a [u8], Cow<'a, [Cell]>)> {
         let sources = &self.sources[..];
         let same_keys = self.entries.chunk_by(|a, b| a.compare(b, sources).is_eq());
+        let (mut taken, mut warmed) = (0, 0);
         same_keys.filter_map(move |entries| {
+            taken += entries.len();
+            if taken > warmed {
+                let ahead = &self.entries[warmed..self.entries.len().min(taken + GROUP)];
+                ahead
+                    .iter()
+                    .for_each(|entry| sources[entry.source as usize].warm(entry.row as usize));
+                warmed += ahead.len();
+            }
             let mut entries = entries.iter().filter(|entry| included(entry.source as usize));
             let first = entries.next()?;
             let mut cells = Cow::Borrowed(first.cells(sources));

@@ -98,7 +98,7 @@ impl Totals {
             slot.map_or(usize::MAX, |slot| slot.row as usize)
         };
         let mut rows: ArrayVec<_, GROUP> = hashes.iter().map(guess).collect();
-        self.warm(&rows);
+        rows.iter().filter(|row| **row != usize::MAX).for_each(|row| self.warm(*row));
         for ((row, key), hash) in rows.iter_mut().zip(keys.iter()).zip(&hashes) {
             if *row == usize::MAX || self.keys.get(*row) != key {
                 *row = self.find_or_add(*hash, key);
@@ -159,15 +159,13 @@ impl Totals {
         }
     }
 
-    /// Reads both ends of each row's key and cells. No branch depends on them, so all are fetched
-    /// at once.
-    #[inline]
-    fn warm(&self, rows: &[usize]) {
-        for &row in rows.iter().filter(|row| **row != usize::MAX) {
-            let (key, cells) = (self.keys.get(row), self.cells(row));
-            black_box((key.first().copied(), key.last().copied()));
-            black_box((cells.first().map(discriminant), cells.last().map(discriminant)));
-        }
+    /// Reads both ends of a row's key and cells. No branch depends on them, so in a loop many rows
+    /// are fetched at once.
+    #[inline(always)]
+    pub(super) fn warm(&self, row: usize) {
+        let (key, cells) = (self.keys.get(row), self.cells(row));
+        black_box((key.first().copied(), key.last().copied()));
+        black_box((cells.first().map(discriminant), cells.last().map(discriminant)));
     }
 
     #[inline]

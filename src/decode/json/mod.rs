@@ -13,7 +13,7 @@ use super::{SchemaId, Undecoded, Wanted};
 use crate::value::Row;
 use scan::Padded;
 use shapes::Shapes;
-use walk::{Slot, Walk};
+use walk::{Trace, Walk};
 
 /// How many events go to the full parser, once no more shapes fit, before all are learned anew.
 const MISSES_BEFORE_RELEARNING: u32 = 8192;
@@ -27,7 +27,6 @@ pub(super) struct Reader {
     /// The misses that are left before learning begins again; 0 while there is room to learn.
     rest: u32,
     streak: u32,
-    slots: Vec<Slot>,
     /// Room for a string without its escapes.
     tape: Vec<u8>,
 }
@@ -60,15 +59,14 @@ impl Reader {
     #[inline(never)]
     fn parse(&mut self, json: &[u8], wanted: &Wanted, row: &mut Row) -> Result<(), String> {
         self.streak = self.streak.wrapping_add(1);
-        self.slots.clear();
-        let slots = (self.rest == 0).then_some(&mut self.slots);
-        let is_regular = Walk::new(json, wanted, row, &mut self.tape).event(slots)?;
+        let mut trace = (self.rest == 0).then(Trace::default);
+        let is_regular = Walk::new(json, wanted, row, &mut self.tape).event(trace.as_mut())?;
         if self.rest > 0 {
             self.rest -= 1;
             if self.rest == 0 {
                 self.shapes = Shapes::default();
             }
-        } else if is_regular && !self.shapes.learn(json, &self.slots) {
+        } else if is_regular && trace.is_some_and(|trace| !self.shapes.learn(json, &trace)) {
             self.rest = MISSES_BEFORE_RELEARNING;
         }
         Ok(())

@@ -1,26 +1,31 @@
-//! What earlier events had between their values. Shapes that begin alike share their beginning, so
-//! a topic that mixes types or leaves out keys is still read in one pass.
+//! What earlier events had between their values. Each key knows the gaps that have followed its
+//! value, so a topic that mixes types, leaves keys out or reorders them is still read in one pass.
+
+use std::collections::HashMap;
 
 use wide::u8x16;
 
 use super::scan::{BLOCK, Text};
-use super::walk::{MAX_SLOTS, Slot, Walk};
+use super::walk::{KeySet, MAX_SLOTS, Slot, Spot, Trace, Walk};
 use crate::decode::wanted::{PlaceId, Wanted};
 use crate::value::{Raw, Row};
 
-/// A shape has one gap more than it has slots.
-const MAX_GAPS: usize = MAX_SLOTS;
+const MAX_GAPS: usize = 4096;
 const MAX_GAP_BYTES: usize = 1024;
 /// How many different gaps may follow one value.
-const MAX_CHOICES: usize = 12;
+const MAX_CHOICES: usize = 48;
 
-/// A position in [`Shapes::gaps`]. Every shape has been matched in full when it reaches `END`.
+/// A position in [`Shapes::choices`]. An event has been matched in full when it reaches `END`.
 type Link = u32;
+const START: Link = 0;
 const END: Link = Link::MAX;
 
 pub struct Shapes {
-    gaps: Vec<Gap>,
-    first: Link,
+    /// The gaps that may come next, longest first: one can begin with another, as `,"a":{"b":`
+    /// does with `,"a":`.
+    choices: Vec<Vec<Gap>>,
+    after: HashMap<Spot, Link>,
+    gaps: usize,
 }
 
 /// The bytes between two values, such as `,"geo":{"country":`.
@@ -29,18 +34,18 @@ struct Gap {
     head: u8x16,
     padding: u16,
     bytes: Box<[u8]>,
+    /// The wanted keys in it.
+    keys: KeySet,
     /// Where the value that follows goes, and how deep it lies.
     place: Option<PlaceId>,
     depth: u8,
-    /// The first choice after that value.
+    /// The choices after that value.
     next: Link,
-    /// The choice to try when this one doesn't match. It is never longer.
-    otherwise: Link,
 }
 
 impl Default for Shapes {
     fn default() -> Self {
-        Self { gaps: Vec::new(), first: END }
+        Self { choices: vec![Vec::new()], after: HashMap::new(), gaps: 0 }
     }
 }
 
@@ -55,13 +60,16 @@ impl Shapes {
         row: &mut Row,
         tape: &mut Vec<u8>,
     ) -> Option<()> {
-        let (mut at, mut link) = (0, self.first);
+        let (mut at, mut link, mut seen) = (0, START, 0);
         loop {
             let found = u8x16::from_array(*text.block(at));
-            let mut gap = self.gaps.get(link as usize)?;
-            while !gap.matches(found, json, at) {
-                gap = self.gaps.get(gap.otherwise as usize)?;
+            let gap =
+                self.choices[link as usize].iter().find(|gap| gap.matches(found, json, at))?;
+            // A wanted key that comes twice is the full parser's business.
+            if seen & gap.keys != 0 {
+                return None;
             }
+            seen |= gap.keys;
             at += gap.bytes.len();
             link = gap.next;
             if link == END {
@@ -99,61 +107,51 @@ impl Shapes {
         }
     }
 
-    /// Adds the shape of a valid event whose values are at `slots`. False if it doesn't fit.
-    pub fn learn(&mut self, json: &[u8], slots: &[Slot]) -> bool {
-        let between = |index: usize| {
-            let start = index.checked_sub(1).map_or(0, |before| slots[before].end);
-            &json[start..slots.get(index).map_or(json.len(), |slot| slot.start)]
-        };
-        let (mut shared, mut parent) = (0, None);
-        let mut choices = self.choices(self.first);
-        while let Some(&known) =
-            choices.iter().find(|link| *self.gaps[**link].bytes == *between(shared))
-        {
-            if shared == slots.len() {
-                return true;
-            }
-            (shared, parent) = (shared + 1, Some(known));
-            choices = self.choices(self.gaps[known].next);
-        }
-        let new = shared..=slots.len();
-        if choices.len() >= MAX_CHOICES
-            || self.gaps.len() + new.clone().count() > MAX_GAPS
-            || new.clone().any(|index| between(index).len() > MAX_GAP_BYTES)
-        {
+    /// Adds the gaps of a valid event. False if they don't all fit.
+    pub fn learn(&mut self, json: &[u8], trace: &Trace) -> bool {
+        if trace.slots.len() >= MAX_SLOTS {
             return false;
         }
-        choices.push(self.gaps.len());
-        for index in new {
-            let next = if index < slots.len() { self.gaps.len() as Link + 1 } else { END };
-            self.gaps.push(Gap::new(between(index), slots.get(index), next));
+        let (mut start, mut link) = (0, START);
+        for slot in trace.slots.iter().map(Some).chain([None]) {
+            let bytes = &json[start..slot.map_or(json.len(), |slot| slot.start)];
+            let next = slot.map_or(END, |slot| self.link_after(slot.spot));
+            let choices = &mut self.choices[link as usize];
+            if choices.iter().all(|gap| *gap.bytes != *bytes) {
+                if self.gaps == MAX_GAPS
+                    || choices.len() == MAX_CHOICES
+                    || bytes.len() > MAX_GAP_BYTES
+                {
+                    return false;
+                }
+                let keys = slot.map_or(trace.keys, |slot| slot.keys);
+                let position = choices.partition_point(|gap| gap.bytes.len() >= bytes.len());
+                choices.insert(position, Gap::new(bytes, keys, slot, next));
+                self.gaps += 1;
+            }
+            (start, link) = (slot.map_or(0, |slot| slot.end), next);
         }
-        // One gap can begin with another, as `,"a":{"b":` does with `,"a":`.
-        choices.sort_by_key(|link| self.gaps[*link].bytes.len());
-        let longest = choices.into_iter().fold(END, |shorter, link| {
-            self.gaps[link].otherwise = shorter;
-            link as Link
-        });
-        *parent.map_or(&mut self.first, |parent| &mut self.gaps[parent].next) = longest;
         true
     }
 
-    fn choices(&self, first: Link) -> Vec<usize> {
-        let follow = |link: Link| (link != END).then_some(link as usize);
-        std::iter::successors(follow(first), |link| follow(self.gaps[*link].otherwise)).collect()
+    fn link_after(&mut self, spot: Spot) -> Link {
+        *self.after.entry(spot).or_insert_with(|| {
+            self.choices.push(Vec::new());
+            self.choices.len() as Link - 1
+        })
     }
 }
 
 impl Gap {
-    fn new(bytes: &[u8], slot: Option<&Slot>, next: Link) -> Self {
+    fn new(bytes: &[u8], keys: KeySet, slot: Option<&Slot>, next: Link) -> Self {
         Self {
             head: u8x16::from_array(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0))),
             padding: u16::MAX.unbounded_shl(bytes.len() as u32),
             bytes: bytes.into(),
+            keys,
             place: slot.and_then(|slot| slot.place),
-            depth: slot.map_or(0, |slot| slot.depth),
+            depth: slot.map_or(0, |slot| slot.spot.depth as u8),
             next,
-            otherwise: END,
         }
     }
 

@@ -1,21 +1,58 @@
 //! The full parser: checks all of an event and takes the wanted values from it.
 
+use std::mem::take;
+
 use jiter::{Jiter, JiterError, Peek};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::decode::MAX_DEPTH;
 use crate::decode::cursor::Malformed;
 use crate::decode::wanted::{PlaceId, ROOT, Wanted};
 use crate::value::{FieldSet, Raw, Row, excerpt};
 
-/// No more slots are noted than this, which is more than a shape can have.
+/// No more slots are noted than this.
 pub const MAX_SLOTS: usize = 2048;
+
+/// What a shape is learned from.
+#[derive(Default)]
+pub struct Trace {
+    pub slots: Vec<Slot>,
+    /// The wanted keys since the last slot.
+    pub keys: KeySet,
+}
+
+/// A bit for each wanted key. Beyond 128 of them, some share one.
+pub type KeySet = u128;
 
 /// Where an event has a value other than an object.
 pub struct Slot {
     pub start: usize,
     pub end: usize,
     pub place: Option<PlaceId>,
-    pub depth: u8,
+    pub spot: Spot,
+    /// The wanted keys between the previous slot and this one.
+    pub keys: KeySet,
+}
+
+/// Where a value lies among an event's objects.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Spot {
+    /// The innermost wanted object around it. With `depth`, that settles what may follow it and
+    /// what that means.
+    within: PlaceId,
+    pub depth: usize,
+    /// A hash of the keys that lead to it, which only tells what is likely to follow.
+    path: u64,
+}
+
+impl Spot {
+    fn inside(self, object: Option<PlaceId>) -> Self {
+        Self { within: object.unwrap_or(self.within), depth: self.depth + 1, ..self }
+    }
+
+    const fn at_depth(depth: usize) -> Self {
+        Self { within: ROOT, depth, path: 0 }
+    }
 }
 
 pub struct Walk<'a> {
@@ -71,10 +108,11 @@ impl<'a> Walk<'a> {
         Self { parser, json, wanted, row, tape, is_regular: true }
     }
 
-    /// Reads a whole event, noting its slots if asked to, and tells whether its shape can be used.
-    pub fn event(mut self, slots: Option<&mut Vec<Slot>>) -> Result<bool, String> {
+    /// Reads a whole event, tracing it if asked to, and tells whether its shape can be used.
+    pub fn event(mut self, trace: Option<&mut Trace>) -> Result<bool, String> {
         expect_object(&mut self.parser, self.json)?;
-        self.object(Some(ROOT), 1, slots).and_then(|()| Ok(self.parser.finish()?))?;
+        self.object(Some(ROOT), Spot::at_depth(1), trace)
+            .and_then(|()| Ok(self.parser.finish()?))?;
         Ok(self.is_regular)
     }
 
@@ -89,10 +127,10 @@ impl<'a> Walk<'a> {
     fn object(
         &mut self,
         place: Option<PlaceId>,
-        depth: usize,
-        mut slots: Option<&mut Vec<Slot>>,
+        inside: Spot,
+        mut trace: Option<&mut Trace>,
     ) -> Result<(), Invalid> {
-        if depth > MAX_DEPTH {
+        if inside.depth > MAX_DEPTH {
             return Err(Invalid::TooDeep);
         }
         let wanted = self.wanted;
@@ -108,6 +146,11 @@ impl<'a> Walk<'a> {
                 Some(parent) => parent.child(key),
                 None => None,
             };
+            let mut spot = inside;
+            if let Some(trace) = &mut trace {
+                spot.path = xxh3_64_with_seed(key, inside.path);
+                trace.keys |= child.map_or(0, |child| 1 << (child % KeySet::BITS));
+            }
             if let Some(fields) = child.map(|child| wanted.place(child).all()) {
                 if seen & fields != 0 {
                     // The last of equal keys wins, as in most parsers and in PostgreSQL.
@@ -122,17 +165,13 @@ impl<'a> Walk<'a> {
                     wanted.put_here(child, Raw::Other("an object"), self.row);
                     self.is_regular = false;
                 }
-                self.object(child, depth + 1, slots.as_deref_mut())?;
+                self.object(child, spot.inside(child), trace.as_deref_mut())?;
             } else {
                 let start = self.parser.current_index();
-                self.value(peek, child, depth)?;
-                if let Some(slots) = slots.as_deref_mut().filter(|slots| slots.len() < MAX_SLOTS) {
-                    slots.push(Slot {
-                        start,
-                        end: self.parser.current_index(),
-                        place: child,
-                        depth: depth as u8,
-                    });
+                self.value(peek, child, spot.depth)?;
+                if let Some(trace) = trace.as_mut().filter(|trace| trace.slots.len() < MAX_SLOTS) {
+                    let (end, keys) = (self.parser.current_index(), take(&mut trace.keys));
+                    trace.slots.push(Slot { start, end, place: child, spot, keys });
                 }
             }
             next_key = self.parser.next_key_bytes()?;
@@ -146,7 +185,7 @@ impl<'a> Walk<'a> {
         let start = self.parser.current_index();
         let raw = match peek {
             Peek::Null => return Ok(self.parser.known_null()?),
-            Peek::Object => return self.object(None, depth + 1, None),
+            Peek::Object => return self.object(None, Spot::at_depth(depth + 1), None),
             Peek::Array => self.array(depth + 1).map(|()| Raw::Other("an array"))?,
             Peek::True | Peek::False => Raw::Bool(self.parser.known_bool(peek)?),
             Peek::String => Raw::Text(self.parser.known_bytes()?),
@@ -155,7 +194,7 @@ impl<'a> Walk<'a> {
         let Some(place) = place else { return Ok(()) };
         match raw {
             Raw::Text(escaped) if escaped.contains(&b'\\') => {
-                let mut string = Jiter::with_tape(&self.json[start..], std::mem::take(self.tape));
+                let mut string = Jiter::with_tape(&self.json[start..], take(self.tape));
                 // The escapes have been checked, so only bad UTF-8 fails, and that is kept.
                 let text = string.next_str().map_or(escaped, str::as_bytes);
                 self.wanted.put(place, Raw::Text(text), self.row);

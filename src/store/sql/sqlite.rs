@@ -19,6 +19,8 @@ pub fn options(
     let options = options.synchronous(SqliteSynchronous::Normal).pragma("cache_size", "-16384");
     let options = options.statement_cache_capacity(32).row_buffer_size(4096);
     Ok(if may_create {
+        // Each upsert keeps a journal of its own, which would otherwise spill into a file.
+        let options = options.pragma("temp_store", "MEMORY");
         options.create_if_missing(true).journal_mode(SqliteJournalMode::Wal)
     } else {
         options
