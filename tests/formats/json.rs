@@ -59,6 +59,18 @@ fn the_last_of_equal_keys_wins() {
 }
 
 #[test]
+fn equal_keys_are_noticed_among_gaps_that_are_all_known() {
+    let mut probe = probe("a:int b.c:int b.d:int");
+    for known in
+        [r#"{"a":1,"b":{"c":2},"x":3}"#, r#"{"x":3,"b":{"d":4},"a":1}"#, r#"{"x":3,"a":1}"#]
+    {
+        probe.read(known);
+    }
+    assert_eq!(probe.read(r#"{"a":1,"b":{"c":2},"x":3,"a":null}"#), "NULL|2|NULL");
+    assert_eq!(probe.read(r#"{"a":1,"b":{"c":2},"x":3,"b":{"d":4},"a":5}"#), "5|NULL|4");
+}
+
+#[test]
 fn what_is_not_one_json_object_is_rejected() {
     let mut probe = probe("a:int");
     assert_eq!(probe.read(r#"{"a":12345}"#), "12345");
@@ -170,7 +182,8 @@ fn event(template: &str, random: &mut Rng) -> Vec<u8> {
 fn an_event_reads_the_same_whatever_came_before_it() {
     for seed in 0..100 {
         let mut random = Rng::with_seed(seed);
-        let templates: Vec<_> = (0..random.usize(1..5)).map(|_| template(&mut random, 0)).collect();
+        let kinds = if seed % 2 == 0 { random.usize(1..5) } else { 100 };
+        let templates: Vec<_> = (0..kinds).map(|_| template(&mut random, 0)).collect();
         let mut seasoned = probe(FIELDS);
         for _ in 0..150 {
             let mut event = event(random.choice(&templates).unwrap(), &mut random);

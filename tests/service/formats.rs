@@ -221,3 +221,31 @@ fn fields_come_from_the_records_key_and_headers_too() {
     setup.config.catch_up();
     setup.assert_exact();
 }
+
+#[test]
+fn headers_are_found_after_any_payload_in_any_compression() {
+    let mut setup = Setup::new(Engine::Postgres, 1, USAGE);
+    setup.config = setup.config.with(
+        r#"
+        streams.events.format = "protobuf"
+        streams.events.schemas = ["size.proto"]
+        streams.events.fields.at = { type = "timestamp_ms", from = "$headers.at" }
+        streams.events.fields.customer = { type = "text", from = "$headers.customer" }
+        "#,
+    );
+    let schema = r#"syntax = "proto3"; message Size { int64 bytes = 1; }"#;
+    std::fs::write(setup.config.folder().join("size.proto"), schema).unwrap();
+    for codec in ["none", "gzip", "snappy", "lz4", "zstd"] {
+        setup.topic.use_producer(&[("compression.type", codec)]);
+        // With 64 headers their count takes two bytes, and with no bytes the payload is empty.
+        for (others, payload, bytes) in [(0, &[][..], 0), (0, &[8, 7], 7), (62, &[8, 9], 9)] {
+            let meaning = json!({"bytes": bytes, "$headers": {"at": AT, "customer": codec}});
+            let event = Event::encoded(payload, meaning);
+            let event = event.header("at", AT.to_string()).header("customer", codec);
+            let event = (0..others).fold(event, |event, _| event.header("other", "x"));
+            setup.topic.send([event, Event::bad(payload, "is missing")]);
+        }
+    }
+    setup.config.catch_up();
+    setup.assert_exact();
+}

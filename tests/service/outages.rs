@@ -146,6 +146,17 @@ fn a_filling_buffer_is_flushed_before_its_interval() {
 }
 
 #[test]
+fn a_large_flush_is_stored_a_few_partitions_at_a_time() {
+    let setup = Setup::new(Engine::Postgres, 8, USAGE);
+    setup.topic.send(new_customers(0..480));
+    setup.config.with("flush = { interval = '1h', max_keys = 1000 }").catch_up();
+    setup.assert_exact();
+    let largest = "SELECT count(*) FROM daily GROUP BY xmin::text ORDER BY 1 DESC LIMIT 1";
+    let rows = setup.database.number(largest);
+    assert!((125..300).contains(&rows), "one transaction wrote {rows} rows");
+}
+
+#[test]
 fn a_flush_that_keeps_timing_out_is_done_in_smaller_ones() {
     let setup = Setup::new(Engine::Postgres, 1, USAGE);
     setup.config.catch_up();

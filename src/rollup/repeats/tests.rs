@@ -77,6 +77,18 @@ fn a_remembered_event_takes_under_48_bytes() {
 }
 
 #[test]
+fn what_is_forgotten_within_a_batch_is_not_stored() {
+    let mut memory = memory();
+    for offset in 0..100_000 {
+        judge(&mut memory, offset, offset, offset * SECOND / 100);
+    }
+    assert!(memory.unflushed_bytes() < 24 * 20_000);
+    // 70 s of events, and those since the middle of the last whole block.
+    let stored = memory.seal().entries.len() / 24;
+    assert!((7000..7512).contains(&stored), "{stored}");
+}
+
+#[test]
 fn the_stored_form_never_changes() {
     let mut memory = memory();
     memory.remember(Identity::of(b""), 258);
