@@ -2,6 +2,7 @@
 //! has its own, so that one whose table is locked or broken holds up no other.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -11,14 +12,14 @@ use super::patience::{Patience, set_up};
 use super::{Shared, now_us};
 use crate::error::{Error, Result};
 use crate::fold::Batch;
-use crate::metrics;
 use crate::progress::LogId;
 use crate::rollup::Shape;
 use crate::store::sql::Mode;
 use crate::store::{self, Beginning, Changes, Flushed};
+use crate::{kafka, metrics};
 
-/// While Kafka is down, a flush goes ahead after this long without its word on the topic's id.
-const WAIT_FOR_TOPIC_ID: Duration = Duration::from_secs(1);
+/// How long Kafka has for naming a topic's id, each time that it is asked.
+const WAIT_FOR_TOPIC_ID: Duration = Duration::from_secs(3);
 /// How often a flush is tried while the database is otherwise well.
 const ATTEMPTS: u32 = 3;
 /// Pruning gives way to the next flush after this long.
@@ -159,10 +160,23 @@ impl Writer {
     }
 
     /// Asked after the reading and before the writing, so that no event of a re-created topic is
-    /// counted under the old one's offsets.
+    /// counted under the old one's offsets. An outage is waited out, since the reader may be back
+    /// before the inspector is. Only a shutdown goes ahead without an answer.
     async fn present_log(&self) -> LogId {
-        let topic = self.shared.inspector.topic_within(&self.shape.rollup.topic, WAIT_FOR_TOPIC_ID);
-        topic.await.map(|topic| topic.log).unwrap_or_default()
+        let Shared { inspector, plan, is_stopping, .. } = &*self.shared;
+        let timeout = (plan.flush.deadline / 3).clamp(WAIT_FOR_TOPIC_ID / 3, WAIT_FOR_TOPIC_ID);
+        let (mut patience, since) = (Patience::new(), Instant::now());
+        loop {
+            match inspector.topic_within(&self.shape.rollup.topic, timeout).await {
+                Ok(topic) => return topic.log,
+                // What was read of a deleted topic can never be read again.
+                Err(kafka::Error::NoTopic(_)) => return LogId::default(),
+                Err(_) if is_stopping.load(Ordering::Relaxed) && since.elapsed() >= timeout => {
+                    return LogId::default();
+                }
+                Err(error) => patience.wait(&error.into()).await,
+            }
+        }
     }
 
     /// Tries the identical batches until the database decides; an outage is waited out.

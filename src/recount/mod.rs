@@ -119,6 +119,12 @@ async fn finish(
             continue;
         }
         tally::advance(std::slice::from_mut(&mut recount), log).await?;
+        if id.mismatch(&log.id().await?).is_some() {
+            return Err(Error::Failed(format!(
+                "{} was re-created during the recount",
+                shape.rollup.topic
+            )));
+        }
         let findings = compare::compare(&mut tx, recount.finish(), action, on_difference).await?;
         tx.commit().await?;
         return Ok(findings);

@@ -191,6 +191,31 @@ fn a_broker_that_restarts_is_waited_for() {
 }
 
 #[test]
+fn events_wait_until_kafka_confirms_that_their_topic_is_the_same() {
+    let setup = Setup::new(Engine::Postgres, 1, USAGE);
+    let (broker, database) = (Proxy::to_broker(&setup.topic), Proxy::to_database(&setup.database));
+    let config = setup.config.with_brokers(&broker.address).with_database(&database.address);
+    let service = config.with_kafka(&[("session.timeout.ms", "60000")]).start();
+    setup.send(10);
+    setup.wait_until_read();
+    // An earlier flush keeps the writer busy while the events are read.
+    database.set(Fault::Down);
+    database.wait_for_hits(1);
+    setup.topic.send(new_customers(0..2000));
+    service.wait_for_metric("tallyfold_memory_bytes{budget=\"totals\"", |bytes| bytes > 100_000.0);
+
+    broker.set(Fault::Down);
+    database.set(Fault::None);
+    service.wait_for_metric("tallyfold_service_up{service=\"database\"", |up| up == 1.0);
+    service.wait_for_metric("tallyfold_service_up{service=\"kafka\"", |up| up == 0.0);
+    // Time enough to give up on Kafka, if it were going to.
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    assert_eq!(setup.events_read("daily"), 10);
+    broker.set(Fault::None);
+    setup.assert_exact();
+}
+
+#[test]
 fn totals_are_flushed_at_sigterm_though_the_broker_is_down() {
     for fault in [Fault::Down, Fault::Swallow] {
         let setup = Setup::new(Engine::Postgres, 1, USAGE);
