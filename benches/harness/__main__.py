@@ -62,39 +62,44 @@ def drain_trials(bench: Bench, options: Namespace, workload: Workload) -> Iterat
             yield Trial(key(workload.name, name, database, bench.pinned), name == "tallyfold", take)
 
 
-def trials(bench: Bench, options: Namespace) -> Iterator[Trial]:
+def trials(bench: Bench, options: Namespace, name: str) -> Iterator[Trial]:
     def trickle(interval_ms: int) -> list[Sample]:
         rate = 800 if options.smoke else TRICKLE_RATE
         return [steady.trickle(bench, interval_ms, rate, options.seconds)]
 
+    if name in BY_NAME:
+        yield from drain_trials(bench, options, BY_NAME[name].scaled(options.scale))
+    elif name == "trickle" and "tallyfold" in options.contestants:
+        yield from (Trial(f"trickle/{ms}", True, partial(trickle, ms)) for ms in INTERVALS_MS)
+    elif "tallyfold" in options.contestants:
+        yield Trial(name, True, partial(steady.table_size, bench, options.table_size_seconds))
+
+
+def turns(bench: Bench, options: Namespace) -> Iterator[Trial]:
+    """One workload after another, so that the broker has its topics in memory for everybody."""
     for name in named(options.workloads):
-        if name in BY_NAME:
-            yield from drain_trials(bench, options, BY_NAME[name].scaled(options.scale))
-        elif name == "trickle" and "tallyfold" in options.contestants:
-            yield from (Trial(f"trickle/{ms}", True, partial(trickle, ms)) for ms in INTERVALS_MS)
-        elif "tallyfold" in options.contestants:
-            yield Trial(name, True, partial(steady.table_size, bench, options.table_size_seconds))
+        planned = list(trials(bench, options, name))
+        os.sync()
+        yield from planned * (min(options.repeats, 1) if name == "table-size" else options.repeats)
 
 
 def measure_all(bench: Bench, options: Namespace, results: Results) -> list[str]:
     """Returns what failed. Each result is saved at once, so an interrupted run loses little."""
-    planned, failed = list(trials(bench, options)), []
-    os.sync()
+    failed: list[str] = []
     with open(bench.binary, "rb") as binary:
         version = hashlib.file_digest(binary, "sha256").hexdigest()[:16]
-    for repeat in range(options.repeats):
-        for trial in planned:
-            if trial.key in failed or (repeat and trial.key == "table-size"):
-                continue
-            try:
-                samples = trial.take()
-            except Failed as failure:
-                say(f"{trial.key} FAILED: {failure}")
-                failed.append(trial.key)
-                continue
-            say(f"{trial.key}: {summary(samples[-1])}")
-            if not bench.wrapper:
-                results.add(trial.key, version if trial.is_ours else "", samples)
+    for trial in turns(bench, options):
+        if trial.key in failed:
+            continue
+        try:
+            samples = trial.take()
+        except Failed as failure:
+            say(f"{trial.key} FAILED: {failure}")
+            failed.append(trial.key)
+            continue
+        say(f"{trial.key}: {summary(samples[-1])}")
+        if not bench.wrapper:
+            results.add(trial.key, version if trial.is_ours else "", samples)
     return failed
 
 
