@@ -5,5 +5,7 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
+    // By default freed memory is kept for seconds, on top of the budgets.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 50);
     tallyfold::cli::main()
 }

@@ -178,6 +178,11 @@ fn event(template: &str, random: &mut Rng) -> Vec<u8> {
     parts.fold(first, |event, part| event + &value(random) + part).into_bytes()
 }
 
+fn at_a_comma(event: &[u8], random: &mut Rng) -> usize {
+    let commas: Vec<_> = (0..event.len()).filter(|at| event[*at] == b',').collect();
+    random.choice(commas).unwrap_or(event.len() - 1)
+}
+
 #[test]
 fn an_event_reads_the_same_whatever_came_before_it() {
     for seed in 0..100 {
@@ -188,6 +193,11 @@ fn an_event_reads_the_same_whatever_came_before_it() {
         for _ in 0..150 {
             let mut event = event(random.choice(&templates).unwrap(), &mut random);
             if random.u8(..3) == 0 {
+                // Known gaps in a new order: one event's start, and another's end.
+                let other = self::event(random.choice(&templates).unwrap(), &mut random);
+                event.truncate(at_a_comma(&event, &mut random));
+                event.extend(&other[at_a_comma(&other, &mut random)..]);
+            } else if random.u8(..3) == 0 {
                 event = damaged(&event, b"\0\x1f \"\\,:{}[]-+.0eE9n\xb0\xff", &mut random);
             }
             let context = format!("seed {seed}: {}", event.escape_ascii());

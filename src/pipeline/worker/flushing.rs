@@ -1,14 +1,13 @@
-//! A worker's side of loading and flushing, and of the memory budget that paces them.
+//! A worker's side of flushing, and the memory budget that paces it.
 
 use std::time::{Duration, Instant};
 
-use super::{Worker, each_partition};
+use super::{Worker, each_partition, issue_ticket};
 use crate::metrics;
 use crate::pipeline::Shared;
 use crate::pipeline::feed::Usage;
-use crate::pipeline::job::{Flush, Job, Load, Opened, Outcome, Reply, Ticket};
+use crate::pipeline::job::{Flush, Job, Outcome, Reply, Ticket};
 use crate::pipeline::partition::{Cursor, Seat};
-use crate::progress::LogId;
 
 /// Flushes are never made smaller than this.
 const SMALLEST_FLUSH_BYTES: usize = 32 << 10;
@@ -40,7 +39,6 @@ struct RollupFlushes {
     is_due: bool,
     /// The first partition that the last flush had no room for.
     left_off_at: Option<i32>,
-    is_loading: bool,
     in_flight: Option<Usage>,
     /// Set after a flush that was too large, and raised again by each one that succeeds.
     max_bytes: Option<usize>,
@@ -73,34 +71,6 @@ impl Flushes {
 }
 
 impl Worker {
-    pub(super) fn request_loads(&mut self, now: Instant) {
-        let mut due = vec![Vec::new(); self.writers.len()];
-        let survey = self.shared.survey.borrow().clone();
-        for (topic, number, partition) in each_partition(&mut self.partitions) {
-            for seat in partition.seats.iter_mut().filter(|_| !partition.is_leaving) {
-                // librdkafka reads on in a re-created topic as if nothing had happened.
-                if seat
-                    .slot
-                    .log()
-                    .is_some_and(|log| survey.contradicts(topic, log, seat.opened_at_us))
-                {
-                    seat.slot.start_over(now);
-                }
-                if !self.flushes.rollups[seat.rollup].is_loading && seat.slot.begin_load(now) {
-                    due[seat.rollup].push(issue_ticket(&mut self.serial, seat, number));
-                }
-            }
-        }
-        for (rollup, tickets) in
-            due.into_iter().enumerate().filter(|(_, tickets)| !tickets.is_empty())
-        {
-            self.flushes.rollups[rollup].is_loading = true;
-            let _ = self.writers[rollup]
-                .send(Job::Load(Load { tickets, reply_to: self.reply_to.clone() }));
-        }
-        self.measure();
-    }
-
     /// Spares a run that is meant to end the wait for its last tick.
     pub(super) fn flush_if_all_read(&mut self) {
         let is_read = |cursor: &Cursor| !matches!(cursor, Cursor::At { is_at_end: false, .. });
@@ -186,7 +156,7 @@ impl Worker {
     pub(super) fn take_reply(&mut self, reply: Reply, now: Instant) {
         let rollup = match reply {
             Reply::Opened { rollup, lanes } => {
-                self.flushes.rollups[rollup].is_loading = false;
+                self.is_loading[rollup] = false;
                 lanes
                     .into_iter()
                     .for_each(|(ticket, opened)| self.open(rollup, ticket, opened, now));
@@ -214,37 +184,7 @@ impl Worker {
         self.post_status(rollup);
     }
 
-    fn open(&mut self, rollup: usize, ticket: Ticket, mut opened: Opened, now: Instant) {
-        if let Opened::Lane(lane, log) = &mut opened {
-            self.enter_log(rollup, log, now);
-            let repeat_bytes = lane.repeat_memory_bytes();
-            self.feed.check_repeat_budget(lane, repeat_bytes);
-            self.feed.usage[rollup].repeat_bytes += repeat_bytes;
-        }
-        if let Some(seat) = self.seat(rollup, ticket) {
-            seat.opened_at_us = crate::pipeline::now_us();
-            seat.slot.opened(opened, now);
-        }
-    }
-
-    /// A reader clings to the ids and epochs of a topic that is gone, so another log takes new ones.
-    fn enter_log(&mut self, rollup: usize, log: &LogId, now: Instant) {
-        let topic = &self.shared.shapes[rollup].rollup.topic;
-        if self.logs.insert(topic.clone(), log.clone()).is_none_or(|known| known == *log) {
-            return;
-        }
-        self.readers = [None, None];
-        for (name, _, partition) in each_partition(&mut self.partitions) {
-            partition.cursors = [Cursor::Idle; 2];
-            let stale = partition
-                .seats
-                .iter_mut()
-                .filter(|seat| name == topic && seat.slot.log().is_some());
-            stale.for_each(|seat| seat.slot.start_over(now));
-        }
-    }
-
-    fn seat(&mut self, rollup: usize, ticket: Ticket) -> Option<&mut Seat> {
+    pub(super) fn seat(&mut self, rollup: usize, ticket: Ticket) -> Option<&mut Seat> {
         let partitions = self.partitions.get_mut(&self.shared.shapes[rollup].rollup.topic)?;
         partitions
             .get_mut(&ticket.partition)?
@@ -296,10 +236,4 @@ impl Worker {
             metrics::MEMORY.with_label_values(&[budget]).add(now as i64 - before as i64);
         }
     }
-}
-
-fn issue_ticket(last_serial: &mut u64, seat: &mut Seat, partition: i32) -> Ticket {
-    *last_serial += 1;
-    seat.serial = *last_serial;
-    Ticket { partition, serial: seat.serial }
 }

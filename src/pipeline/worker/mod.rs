@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::feed::Feed;
-use super::job::{Job, Reply, ReplyTo};
+use super::job::{Job, Reply, ReplyTo, Ticket};
 use super::partition::{BEHIND, Cursor, LIVE, Move, Partition, Seat};
 use super::slot::Slot;
 use super::{Mode, Shared};
@@ -22,6 +22,7 @@ use crate::progress::LogId;
 use flushing::{Flushes, Pressure};
 
 mod flushing;
+mod loading;
 
 /// The group waits while revoked partitions are flushed, so that may take only this long.
 const REVOKE_DEADLINE: Duration = Duration::from_secs(5);
@@ -48,6 +49,8 @@ pub struct Worker {
     logs: BTreeMap<String, LogId>,
     feed: Feed,
     flushes: Flushes,
+    /// For each rollup, whether its writer has a load of ours.
+    is_loading: Vec<bool>,
     serial: u64,
     was_assigned: bool,
     /// When the leaving partitions are given up, flushed or not.
@@ -90,6 +93,7 @@ impl Worker {
             logs: BTreeMap::new(),
             feed: Feed::new(&shared),
             flushes: Flushes::new(&shared, now),
+            is_loading: vec![false; writers.len()],
             serial: 0,
             was_assigned: false,
             leave_by: None,
@@ -316,4 +320,10 @@ fn each_partition(
 fn describe(partitions: &[(String, i32)]) -> String {
     let names = partitions.iter().map(|(topic, number)| format!("{topic}/{number}"));
     names.collect::<Vec<_>>().join(" ")
+}
+
+fn issue_ticket(last_serial: &mut u64, seat: &mut Seat, partition: i32) -> Ticket {
+    *last_serial += 1;
+    seat.serial = *last_serial;
+    Ticket { partition, serial: seat.serial }
 }
