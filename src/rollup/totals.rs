@@ -64,8 +64,7 @@ impl Totals {
 
     pub fn bytes_in_memory(&self) -> usize {
         let rows = self.keys.bytes_in_memory() + self.cells.len() * size_of::<Cell>();
-        // Vectors that grow leave memory behind, and have touched some that they don't use yet.
-        rows + rows / 8 + self.index.allocation_size() + self.heap_bytes
+        rows + self.index.allocation_size() + self.heap_bytes
     }
 
     pub fn keys(&self) -> &Keys {
