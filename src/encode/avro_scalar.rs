@@ -93,11 +93,6 @@ fn convert(
 
 /// A number is taken as it is; a logical time may be RFC 3339 text too.
 fn long(value: &Json, logical: Logical) -> Result<i64, String> {
-    if let Json::Number(digits) = value
-        && let Ok(number) = digits.parse()
-    {
-        return Ok(number);
-    }
     let number = convert(value, FieldType::Int, None);
     let read = match (logical, value) {
         (Logical::Plain, _) | (_, Json::Number(_)) => number,

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use super::number::{Scaled, power_of_ten, short_decimal};
+use super::number::{Scaled, power_of_ten, short_decimal, small_int};
 use super::time::{self, MICROS_PER_DAY, OUT_OF_RANGE, TIME_RANGE};
 use super::{Field, FieldType, Kind, OwnedValue, Raw, TimeUnit, Value};
 
@@ -148,6 +148,7 @@ fn int(raw: Raw, spare: &mut String) -> Result<i64, Complaint> {
     let whole = match raw {
         Raw::Time(count, _) | Raw::LocalTime(count, _) | Raw::Date(count) => return Ok(count),
         Raw::Symbol { number, .. } => return Ok(number.into()),
+        Raw::Number(digits) if let Some(number) = small_int(digits) => return Ok(number),
         // The shortest spelling of a large float is not the integer that it holds.
         Raw::Float(number) if number.fract() == 0.0 => number as i128,
         Raw::Double(number) if number.fract() == 0.0 => number as i128,

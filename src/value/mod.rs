@@ -10,7 +10,7 @@ mod time;
 
 pub use display::excerpt;
 pub use field::{Field, FieldSet, FieldType, MAX_FIELDS, Source, TimeUnit, members};
-pub use number::power_of_ten;
+pub use number::{power_of_ten, small_int};
 pub use raw::Raw;
 pub use row::Row;
 pub use time::MICROS_PER_DAY;

@@ -136,3 +136,14 @@ fn parse_exponent(text: &[u8]) -> Option<i64> {
     let size = digits.iter().fold(0, |size, digit| LIMIT.min(size * 10 + i64::from(digit - b'0')));
     Some(if negative { -size } else { size })
 }
+
+/// A JSON number that is at most 18 digits and their sign.
+#[inline]
+pub fn small_int(number: &[u8]) -> Option<i64> {
+    let digits = number.strip_prefix(b"-").unwrap_or(number);
+    let mut all = Some(digits).filter(|digits| digits.len() <= 18)?.iter();
+    let size = all.try_fold(0, |size, digit| {
+        digit.is_ascii_digit().then(|| size * 10 + i64::from(digit - b'0'))
+    })?;
+    Some(if digits.len() < number.len() { -size } else { size })
+}

@@ -61,13 +61,15 @@ impl Reader {
         self.streak = self.streak.wrapping_add(1);
         let mut trace = (self.rest == 0).then(Trace::default);
         let is_regular = Walk::new(json, wanted, row, &mut self.tape).event(trace.as_mut())?;
-        if self.rest > 0 {
+        if let Some(trace) = trace {
+            if is_regular && !self.shapes.learn(json, &trace) {
+                self.rest = MISSES_BEFORE_RELEARNING;
+            }
+        } else {
             self.rest -= 1;
             if self.rest == 0 {
                 self.shapes = Shapes::default();
             }
-        } else if is_regular && trace.is_some_and(|trace| !self.shapes.learn(json, &trace)) {
-            self.rest = MISSES_BEFORE_RELEARNING;
         }
         Ok(())
     }

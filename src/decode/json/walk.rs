@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use crate::decode::MAX_DEPTH;
 use crate::decode::cursor::Malformed;
 use crate::decode::wanted::{PlaceId, ROOT, Wanted};
-use crate::value::{FieldSet, Raw, Row, excerpt};
+use crate::value::{FieldSet, Raw, Row, excerpt, small_int};
 
 /// No more slots are noted than this.
 pub const MAX_SLOTS: usize = 2048;
@@ -220,14 +220,4 @@ impl<'a> Walk<'a> {
         }
         Ok(())
     }
-}
-
-#[inline]
-fn small_int(number: &[u8]) -> Option<i64> {
-    let digits = number.strip_prefix(b"-").unwrap_or(number);
-    let mut all = Some(digits).filter(|digits| digits.len() <= 18)?.iter();
-    let size = all.try_fold(0, |size, digit| {
-        digit.is_ascii_digit().then(|| size * 10 + i64::from(digit - b'0'))
-    })?;
-    Some(if digits.len() < number.len() { -size } else { size })
 }
