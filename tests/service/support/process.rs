@@ -20,7 +20,10 @@ pub struct Outcome {
 
 impl Process {
     pub fn binary() -> String {
-        option_env!("CARGO_BIN_EXE_tallyfold").map_or_else(|| setting("BINARY"), String::from)
+        match option_env!("CARGO_BIN_EXE_tallyfold") {
+            Some(built) if std::env::var_os("TALLYFOLD_TEST_BINARY").is_none() => built.into(),
+            _ => setting("BINARY"),
+        }
     }
 
     pub fn spawn(mut command: Command) -> Self {
