@@ -129,6 +129,7 @@ impl Iterator for Input {
 
 /// Records come out as single objects, since a bare datum can be empty or look framed.
 fn open_container(reader: Box<dyn Read>) -> Result<(Encoding, Source), Box<dyn std::error::Error>> {
+    crate::decode::avro::allow_any_names();
     let records = apache_avro::Reader::new(reader)?;
     let schema = serde_json::to_string(records.writer_schema())?;
     let encoding = Encoding::from_texts(Format::Avro, &[("its header", &schema)], None)?;

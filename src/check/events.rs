@@ -42,7 +42,7 @@ pub(super) async fn fold(
     registry: Option<&Registry>,
 ) -> Result<()> {
     while let (Err(NeedsSchema { id, .. }), Some(registry)) = (trial.fold(records), registry) {
-        registry.try_resolve(id).await.map_err(|error| Error::Failed(error.to_string()))?;
+        registry.try_resolve(id, None).await.map_err(|error| Error::Failed(error.to_string()))?;
     }
     Ok(())
 }

@@ -73,7 +73,8 @@ pub async fn services(plan: &Plan, sample_size: u32) -> Result<Vec<Finding>> {
     let registry = Registry::of(plan)?;
     if let Some(registry) = &registry {
         findings.push(match registry.check().await {
-            Ok(()) => Finding::ok("registry", "it answers"),
+            Ok(None) => Finding::ok("registry", "it answers"),
+            Ok(Some(warning)) => Finding::warning("registry", warning),
             Err(error) => Finding::problem("registry", error),
         });
     }
@@ -81,6 +82,7 @@ pub async fn services(plan: &Plan, sample_size: u32) -> Result<Vec<Finding>> {
     let inspector = Inspector::new(&plan.kafka, Isolation::Committed)?;
     let mut readable_topic = None;
     for stream in plan.streams.iter().filter(|stream| !stream.rollups.is_empty()) {
+        let registry = registry.as_ref().map(|it| it.for_sample(&stream.topic));
         let checked = check_stream(plan, stream, &inspector, registry.as_ref(), sample_size).await;
         match checked {
             Ok(more) => {

@@ -68,7 +68,7 @@ impl Args {
         );
         let plan =
             parse(&services, &stand_in).map_err(|error| Error::Usage(option_fault(&error)))?;
-        let registry = Registry::of(&plan)?;
+        let registry = Registry::of(&plan)?.map(|it| it.for_sample(&self.topic));
         let sample = Sample::take(&plan.kafka, &self.topic, self.sample.events).await?;
 
         let topic =

@@ -9,11 +9,14 @@ mod describe;
 mod encoding;
 mod framing;
 mod json;
+mod leaves;
 mod plans;
 pub mod protobuf;
 mod record;
+mod rules;
 mod schemas;
 mod wanted;
+mod writer_schema;
 
 use std::sync::Arc;
 
@@ -22,7 +25,9 @@ pub use encoding::{Encoding, read_text};
 pub use framing::{SINGLE_OBJECT_MARK, SchemaId};
 pub use json::{Json, Members};
 pub use record::{OwnedRecord, Record};
-pub use schemas::{RegistrySchemas, WriterSchema};
+pub use rules::{Reach, Rule, Rules};
+pub use schemas::{Missing, RegistrySchemas};
+pub use writer_schema::{Types, WriterSchema};
 
 use crate::value::{Field, FieldSet, Raw, Row, Source, TimeUnit, members};
 use record::last_header;
@@ -72,6 +77,7 @@ pub struct Decoder {
 enum Reader {
     Avro(avro::Reader),
     Json(json::Reader),
+    RegisteredJson(json::RegisteredReader),
     Protobuf(protobuf::Reader),
 }
 
@@ -86,7 +92,10 @@ impl Decoder {
         Self {
             reader: match encoding.format {
                 Format::Avro => Reader::Avro(avro::Reader::new(&encoding.avro, &wanted, registry)),
-                Format::Json => Reader::Json(json::Reader::default()),
+                Format::Json => match registry {
+                    Some(registry) => Reader::RegisteredJson(json::RegisteredReader::new(registry)),
+                    None => Reader::Json(json::Reader::default()),
+                },
                 Format::Protobuf => Reader::Protobuf(protobuf::Reader::new(
                     encoding.protobuf.as_ref(),
                     &wanted,
@@ -113,6 +122,7 @@ impl Decoder {
         match &mut self.reader {
             Reader::Avro(reader) => reader.read(payload, id_header(), &self.wanted, row),
             Reader::Json(reader) => reader.read(payload, &self.wanted, row),
+            Reader::RegisteredJson(reader) => reader.read(payload, id_header, &self.wanted, row),
             Reader::Protobuf(reader) => reader.read(payload, id_header(), &self.wanted, row),
         }?;
         for index in members(self.outside_payload) {

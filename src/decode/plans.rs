@@ -30,6 +30,11 @@ impl<P> Plans<P> {
         Ok(&mut self.compiled[self.last_used].1)
     }
 
+    /// Whether this refusal, which [`Plans::get`] just gave, means that the registry has no such id.
+    pub fn is_unknown(&self, id: SchemaId, refusal: &Undecoded) -> bool {
+        self.registry.as_ref().is_some_and(|registry| registry.is_unknown(id, refusal))
+    }
+
     #[inline(never)]
     fn find(
         &mut self,

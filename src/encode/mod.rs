@@ -11,9 +11,9 @@ use prost_reflect::MessageDescriptor;
 use crate::decode::avro::{LocalSchema, Schema};
 use crate::decode::protobuf::{message_at, message_indexes, message_named};
 use crate::decode::{
-    Encoding, Format, Json, MAX_EVENT_BYTES, SINGLE_OBJECT_MARK, SchemaId, Undecoded, WriterSchema,
+    Encoding, Format, Json, MAX_EVENT_BYTES, SINGLE_OBJECT_MARK, SchemaId, Types, Undecoded,
 };
-use crate::registry::Registry;
+use crate::registry::{Registry, subject_of};
 
 pub struct Encoder {
     /// What begins each payload and names its schema.
@@ -54,7 +54,7 @@ impl Encoder {
         registry: &Registry,
         topic: &str,
     ) -> Result<Self, String> {
-        let subject = format!("{topic}-value");
+        let (subject, registry) = (subject_of(topic), &registry.for_topic(topic));
         let (id, body) = match (encoding.format, local_avro(encoding), &encoding.protobuf) {
             (Format::Json, ..) => return Self::new(encoding),
             (_, Some(local), _) => {
@@ -72,6 +72,8 @@ impl Encoder {
             }
             _ => latest(encoding, registry, &subject).await?,
         };
+        // A new version takes over the rules of its subject, so a local schema can have them too.
+        writable(registry, id).await?;
         let mut prefix = id.to_bytes();
         if let Body::Protobuf(message) = &body {
             let indexes = Some(message_indexes(message))
@@ -105,6 +107,26 @@ fn local_avro(encoding: &Encoding) -> Option<&LocalSchema> {
     encoding.avro.iter().rfind(|local| !local.is_part)
 }
 
+/// Without its rules, what a schema has encrypted or masked would be published in the clear.
+async fn writable(registry: &Registry, id: SchemaId) -> Result<Types, String> {
+    let schema = loop {
+        match registry.schemas().get(id) {
+            Ok(schema) => break schema,
+            Err(Undecoded::Bad(cause)) => return Err(cause),
+            Err(Undecoded::NeedsSchema(_)) => {
+                registry.try_resolve(id, None).await.map_err(|error| error.to_string())?
+            }
+        }
+    };
+    match &schema.rules.for_writers {
+        None => Ok(schema.types),
+        Some(rule) => Err(format!(
+            "{id} has the rule {rule}, which changes what is written, and no rule is run\n\
+             help: publish these events with a serializer that runs it"
+        )),
+    }
+}
+
 async fn latest(
     encoding: &Encoding,
     registry: &Registry,
@@ -114,9 +136,9 @@ async fn latest(
     let id = id.ok_or(format!(
         "the registry has no subject {subject:?}; list the schema's file in the stream's `schemas` to register it"
     ))?;
-    let body = match (registry.schemas().get(id), encoding.format) {
-        (Ok(WriterSchema::Avro(schema)), Format::Avro) => Body::Avro(schema),
-        (Ok(WriterSchema::Protobuf(file)), Format::Protobuf) => {
+    let body = match (writable(registry, id).await?, encoding.format) {
+        (Types::Avro(schema), Format::Avro) => Body::Avro(schema),
+        (Types::Protobuf(file), Format::Protobuf) => {
             let message = match &encoding.message {
                 Some(name) => {
                     message_named(&file, name).filter(|message| message.parent_file() == file)
@@ -125,7 +147,6 @@ async fn latest(
             };
             Body::Protobuf(message.ok_or(format!("{id} doesn't define the stream's `message`"))?)
         }
-        (Err(Undecoded::Bad(cause)), _) => return Err(cause),
         (_, format) => {
             return Err(format!(
                 "the subject {subject:?} is not {format}; check the stream's `format`"

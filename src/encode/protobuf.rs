@@ -6,7 +6,7 @@ use prost_reflect::{DynamicMessage, FileDescriptor, Kind, MessageDescriptor};
 use serde_json::{Value, json};
 
 use super::avro_scalar::exact_decimal;
-use crate::decode::protobuf::{LocalSchema, WellKnown};
+use crate::decode::protobuf::{LocalSchema, WellKnown, field_named};
 use crate::decode::{Format, Json, SchemaId};
 use crate::registry::{Reference, Registry, RegistryError};
 
@@ -58,9 +58,7 @@ fn mapped(value: &Json, kind: Option<&Kind>) -> Value {
             let members = members.iter().map(|(key, member)| {
                 let field = message.and_then(|message| match message.is_map_entry() {
                     true => Some(message.map_entry_value_field()),
-                    false => message
-                        .get_field_by_name(key)
-                        .or_else(|| message.get_field_by_json_name(key)),
+                    false => field_named(message, key),
                 });
                 (key.to_string(), mapped(member, field.map(|field| field.kind()).as_ref()))
             });

@@ -42,7 +42,10 @@ pub async fn of_records(
         loop {
             match (describe(record, schemas.as_deref()), registry) {
                 (Err(Undecoded::NeedsSchema(id)), Some(registry)) => {
-                    registry.try_resolve(id).await.map_err(|it| Error::Failed(it.to_string()))?;
+                    registry
+                        .try_resolve(id, None)
+                        .await
+                        .map_err(|it| Error::Failed(it.to_string()))?;
                     continue;
                 }
                 (Ok(description), _) => descriptions.push(description),

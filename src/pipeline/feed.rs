@@ -59,11 +59,11 @@ pub struct Feed {
 
 impl Feed {
     pub fn new(shared: &Shared) -> Self {
-        let schemas = shared.registry.as_ref().map(|registry| registry.schemas());
+        let schemas = |topic| shared.registry.as_ref().map(|it| it.for_topic(topic).schemas());
         let streams = shared.plan.streams.iter();
         Self {
             folders: streams
-                .map(|s| Folder::new(&s.encoding, &s.fields, schemas.clone()))
+                .map(|s| Folder::new(&s.encoding, &s.fields, schemas(&s.topic)))
                 .collect(),
             usage: vec![Usage::default(); shared.shapes.len()],
             needs_placing: false,
@@ -129,6 +129,7 @@ impl Feed {
         let now_us = now_us();
         for seats in partition.seats.chunk_by_mut(|a, b| a.stream == b.stream) {
             let folder = &mut self.folders[seats[0].stream];
+            let topic = &shared.plan.streams[seats[0].stream].topic;
             let seats = seats.iter_mut().filter(|seat| seat.track == track);
             let (before, mut lanes): (Vec<_>, Vec<_>) = seats
                 .filter_map(|seat| {
@@ -139,7 +140,9 @@ impl Feed {
             let outcome = loop {
                 match folder.fold(rest, &mut lanes, now_us) {
                     Ok(()) => break Ok(()),
-                    Err(needs) if fetch_schema(shared, needs.id) => rest = &rest[needs.index..],
+                    Err(needs) if fetch_schema(shared, topic, needs.id, &rest[needs.index]) => {
+                        rest = &rest[needs.index..]
+                    }
                     Err(needs) => break Err(needs.id),
                 }
             };
@@ -158,11 +161,12 @@ impl Feed {
 }
 
 /// Has the schema fetched, however long that takes, and tells whether it came at once.
-fn fetch_schema(shared: &Shared, id: SchemaId) -> bool {
-    let Some(registry) = shared.registry.clone() else { return false };
+fn fetch_schema(shared: &Shared, topic: &str, id: SchemaId, record: &Message) -> bool {
+    let Some(registry) = &shared.registry else { return false };
+    let (registry, timestamp_ms) = (registry.for_topic(topic), record.timestamp_ms());
     let (sender, answered) = std::sync::mpsc::channel();
     shared.runtime.spawn(async move {
-        registry.resolve(id).await;
+        registry.resolve(id, timestamp_ms).await;
         let _ = sender.send(());
     });
     answered.recv_timeout(WAIT_FOR_SCHEMA).is_ok()

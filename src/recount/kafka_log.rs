@@ -32,7 +32,7 @@ pub struct KafkaLog {
 
 impl KafkaLog {
     pub fn new(plan: &Plan, stream: &Stream, bar: ProgressBar) -> Result<Self> {
-        let registry = Registry::of(plan)?;
+        let registry = Registry::of(plan)?.map(|it| it.for_topic(&stream.topic));
         Ok(Self {
             inspector: Inspector::new(&plan.kafka, Isolation::Uncommitted)?,
             topic: stream.topic.clone(),
@@ -192,7 +192,7 @@ impl Log for KafkaLog {
             self.registry
                 .as_ref()
                 .expect("only a registry is asked for schemas")
-                .try_resolve(needs.id)
+                .try_resolve(needs.id, records[needs.index].timestamp_ms())
                 .await?;
             records = &records[needs.index..];
         }

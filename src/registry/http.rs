@@ -16,6 +16,8 @@ use crate::decode::MAX_EVENT_BYTES;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
+const CHECK_LOGIN: &str =
+    "check `user` and `password`, or `token`, under [registry], and their rights";
 
 /// Why a request gave no answer. None of these holds a secret.
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +29,13 @@ pub enum Failure {
         "it answered {0}, and not as a registry does; check `url` under [registry], its path too"
     )]
     NoSuchPath(StatusCode),
+    #[error("it answered 403 Forbidden; {CHECK_LOGIN}")]
+    Forbidden,
+    #[error(
+        "it answered 403 Forbidden, and won't say whether it has that id; {CHECK_LOGIN}. Let this \
+         user describe the registry, so that events with a wrong id can be rejected"
+    )]
+    ForbiddenOrAbsent,
     #[error("{0}")]
     Other(String),
 }
@@ -114,9 +123,8 @@ impl Http {
             // No such subject, version or schema. A path that a registry doesn't serve has the code 404.
             (404, Ok(ErrorBody { error_code: 40401..=40403, .. })) => Failure::Absent,
             (400 | 404 | 405, _) => Failure::NoSuchPath(status),
-            (401 | 403, _) => Failure::Other(format!(
-                "it answered {status}; check `user` and `password`, or `token`, under [registry], and their rights"
-            )),
+            (401, _) => Failure::Other(format!("it answered {status}; {CHECK_LOGIN}")),
+            (403, _) => Failure::Forbidden,
             (409 | 422, Ok(ErrorBody { message, .. })) => Failure::Other(format!(
                 "it answered {status}: {:?}",
                 message.chars().take(400).collect::<String>()

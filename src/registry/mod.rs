@@ -1,20 +1,28 @@
 //! A client of Confluent-compatible schema registries.
 
 mod api;
+mod grace;
 mod http;
+mod lookup;
+mod references;
+mod rules;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use crate::config::{Plan, RegistrySettings};
-use crate::decode::{RegistrySchemas, SchemaId};
+use crate::decode::{Missing, RegistrySchemas, SchemaId};
 use crate::metrics;
-pub use api::Reference;
+use grace::{Grace, Throttle};
 use http::{Failure, Http};
+use lookup::LARGEST_ID;
+pub use references::Reference;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
+/// After the first "not found". It doubles from there.
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(400);
 const WARN_EVERY: Duration = Duration::from_secs(30);
 
 /// It names the registry, and never a secret.
@@ -24,14 +32,42 @@ pub struct RegistryError(String);
 
 /// Clones share their connections and answers.
 #[derive(Clone)]
-pub struct Registry(Arc<Shared>);
+pub struct Registry {
+    shared: Arc<Shared>,
+    topic: Arc<Topic>,
+}
 
 struct Shared {
     http: Http,
+    topics: Mutex<HashMap<String, Arc<Topic>>>,
+    throttle: Throttle,
+    last_warning: Mutex<Option<Instant>>,
+}
+
+/// Each context counts its own ids, so in two topics one id may mean two schemas.
+#[derive(Default)]
+struct Topic {
+    /// Without it, ids are those of the default context.
+    subject: Option<String>,
     schemas: Arc<RegistrySchemas>,
     /// Whoever holds an id's lock asks for it; the others wait for that answer.
     turns: Mutex<HashMap<SchemaId, Weak<tokio::sync::Mutex<()>>>>,
-    last_warning: Mutex<Option<Instant>>,
+    grace: Grace,
+}
+
+impl Topic {
+    fn new(name: &str, schemas: RegistrySchemas) -> Arc<Self> {
+        Arc::new(Self {
+            subject: Some(subject_of(name)),
+            schemas: schemas.into(),
+            ..Self::default()
+        })
+    }
+}
+
+/// The subject of a topic's values, as Confluent's clients name it by default.
+pub fn subject_of(topic: &str) -> String {
+    format!("{topic}-value")
 }
 
 impl Registry {
@@ -40,40 +76,85 @@ impl Registry {
         plan.registry.as_ref().map(Self::new).transpose()
     }
 
-    /// Makes no request.
+    /// Makes no request. To decode records, go on with [`Registry::for_topic`].
     pub fn new(settings: &RegistrySettings) -> Result<Self, RegistryError> {
-        Ok(Self(Arc::new(Shared {
+        let shared = Shared {
             http: Http::new(settings).map_err(RegistryError)?,
-            schemas: Arc::default(),
-            turns: Mutex::default(),
+            topics: Mutex::default(),
+            throttle: Throttle::default(),
             last_warning: Mutex::default(),
-        })))
+        };
+        Ok(Self { shared: shared.into(), topic: Arc::default() })
+    }
+
+    /// The same registry, with ids as this topic's records mean them.
+    pub fn for_topic(&self, name: &str) -> Self {
+        let mut topics = self.shared.topics.lock().unwrap_or_else(PoisonError::into_inner);
+        let topic = topics.entry(name.into());
+        let topic = topic.or_insert_with(|| Topic::new(name, RegistrySchemas::default()));
+        Self { shared: self.shared.clone(), topic: topic.clone() }
+    }
+
+    /// Like [`Registry::for_topic`], for records that are already read. Each id is settled once.
+    pub fn for_sample(&self, topic: &str) -> Self {
+        let topic = Topic::new(topic, RegistrySchemas::for_sample());
+        Self { shared: self.shared.clone(), topic }
     }
 
     pub fn schemas(&self) -> Arc<RegistrySchemas> {
-        self.0.schemas.clone()
+        self.topic.schemas.clone()
     }
 
-    /// Returns once records with this id can be decoded or rejected, however long that takes.
-    pub async fn resolve(&self, id: SchemaId) {
+    /// Returns once a record with this id and timestamp can be decoded or rejected, however long
+    /// that takes.
+    pub async fn resolve(&self, id: SchemaId, timestamp_ms: Option<i64>) {
         let turn = self.turn(id);
         let _asking = turn.lock().await;
         let mut delay = FIRST_RETRY;
-        while let Err(error) = self.try_resolve(id).await {
+        while let Err(error) = self.try_resolve(id, timestamp_ms).await {
             self.warn(&error);
             tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
             delay = LONGEST_RETRY.min(delay * 2);
         }
         if delay > FIRST_RETRY {
-            tracing::info!("the schema registry at {} has answered for {id}", self.0.http.name);
+            let registry = &self.shared.http.name;
+            tracing::info!("the schema registry at {registry} has answered for {id}");
         }
     }
 
-    /// Asks once. After `Ok`, records with this id can be decoded or rejected.
-    pub async fn try_resolve(&self, id: SchemaId) -> Result<(), RegistryError> {
-        if self.0.schemas.has_answer(id) {
+    /// Like [`Registry::resolve`], but a request that fails ends it.
+    pub async fn try_resolve(
+        &self,
+        id: SchemaId,
+        timestamp_ms: Option<i64>,
+    ) -> Result<(), RegistryError> {
+        let Topic { schemas, grace, .. } = &*self.topic;
+        if schemas.has_answer(id) {
             return Ok(());
         }
+        if matches!(id, SchemaId::Id(id) if id > LARGEST_ID) {
+            schemas.insert_unknown(id, Missing::Id);
+            return Ok(());
+        }
+        let last_missed = schemas.begin_asking(id);
+        let Some(mut missing) = self.ask(id).await? else { return Ok(()) };
+        let (mut left, mut delay) = (grace.for_record(timestamp_ms, last_missed), ASK_AGAIN_AFTER);
+        let waits = !left.is_zero();
+        while !left.is_zero() {
+            tokio::time::sleep(delay.min(left).max(ASK_AGAIN_AFTER)).await;
+            (left, delay) = (left.saturating_sub(delay), delay * 2);
+            let Some(still_missing) = self.ask(id).await? else { return Ok(()) };
+            missing = still_missing;
+        }
+        if waits {
+            grace.spend();
+        }
+        self.shared.throttle.count_unknown_id().await;
+        schemas.insert_unknown(id, missing);
+        Ok(())
+    }
+
+    async fn ask(&self, id: SchemaId) -> Result<Option<Missing>, RegistryError> {
         let outcome = self.fetch(id).await;
         metrics::SERVICE_UP.with_label_values(&["registry"]).set(outcome.is_ok().into());
         outcome.map_err(|failure| self.error(format_args!("get {id} from"), &failure))
@@ -82,12 +163,12 @@ impl Registry {
     fn error(&self, action: std::fmt::Arguments, failure: &Failure) -> RegistryError {
         RegistryError(format!(
             "can't {action} the schema registry at {}: {failure}",
-            self.0.http.name
+            self.shared.http.name
         ))
     }
 
     fn turn(&self, id: SchemaId) -> Arc<tokio::sync::Mutex<()>> {
-        let mut turns = self.0.turns.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut turns = self.topic.turns.lock().unwrap_or_else(PoisonError::into_inner);
         turns.retain(|_, turn| turn.strong_count() > 0);
         let turn = turns.get(&id).and_then(Weak::upgrade).unwrap_or_default();
         turns.insert(id, Arc::downgrade(&turn));
@@ -95,7 +176,7 @@ impl Registry {
     }
 
     fn warn(&self, error: &RegistryError) {
-        let mut last = self.0.last_warning.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = self.shared.last_warning.lock().unwrap_or_else(PoisonError::into_inner);
         if last.is_none_or(|last| last.elapsed() >= WARN_EVERY) {
             *last = Some(Instant::now());
             tracing::warn!("{error}. Its events wait, and none is lost");

@@ -25,7 +25,7 @@ async fn events_of_confluents_serializers_are_recognised_and_read() {
             .map(|(name, value)| (name.clone().into(), Some(bytes(value))));
         let record = OwnedRecord { headers: headers.collect(), ..record(bytes(&event["payload"])) };
         if let Err(Undecoded::NeedsSchema(id)) = describe(&record, Some(&registry.schemas())) {
-            registry.try_resolve(id).await.unwrap();
+            registry.try_resolve(id, None).await.unwrap();
         }
         let format: Format = describe(&record, Some(&registry.schemas())).unwrap().format;
         assert_eq!(event["format"], format.to_string());

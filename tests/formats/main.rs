@@ -4,13 +4,17 @@ mod avro;
 mod avro_reference;
 mod confluent;
 mod describe;
+mod editions;
 mod encode;
 mod input;
 mod json;
 mod protobuf;
 mod protobuf_reference;
+mod references;
 mod registry;
+mod rules;
 mod server;
+mod unknown_ids;
 mod values;
 
 use std::sync::Arc;

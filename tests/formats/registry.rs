@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use tallyfold::config::{RegistrySettings, Secret};
-use tallyfold::decode::{Encoding, Format, SchemaId};
+use tallyfold::decode::{Encoding, Format, Missing, SchemaId};
 use tallyfold::encode::Encoder;
 use tallyfold::registry::Registry;
 
@@ -15,7 +15,7 @@ use crate::{Probe, assert_has, encoding};
 
 const ONE: SchemaId = SchemaId::Id(1);
 
-fn schema() -> Value {
+pub fn schema() -> Value {
     json!({ "schema": record_type("E", json!({ "n": "int" })).to_string() })
 }
 
@@ -23,7 +23,7 @@ async fn server() -> Server {
     Server::start(json!({ "/schemas/ids/1": schema() })).await
 }
 
-fn read(registry: &Registry, id: SchemaId, fields: &str) -> String {
+pub fn read(registry: &Registry, id: SchemaId, fields: &str) -> String {
     let mut probe =
         Probe::with_registry(&encoding(Format::Avro, &[]), fields, Some(registry.schemas()));
     probe.read([id.to_bytes(), vec![14]].concat())
@@ -33,16 +33,16 @@ fn read(registry: &Registry, id: SchemaId, fields: &str) -> String {
 async fn an_outage_or_refusal_rejects_nothing() {
     let server = server().await;
     let registry = server.client();
-    for status in [400, 401, 403, 404, 408, 429, 500, 503, 200] {
+    for status in [400, 401, 404, 408, 429, 500, 503, 200] {
         server.script().failures.push_back(status);
         assert_has(
-            registry.try_resolve(ONE).await.unwrap_err().to_string(),
+            registry.try_resolve(ONE, None).await.unwrap_err().to_string(),
             &format!("answered {status}"),
         );
         assert_eq!(read(&registry, ONE, "n:int"), "NEEDS schema 1");
     }
     server.script().failures.extend([503, 429, 401]);
-    registry.resolve(ONE).await;
+    registry.resolve(ONE, None).await;
     assert_eq!(read(&registry, ONE, "n:int"), "7");
 }
 
@@ -51,28 +51,15 @@ async fn concurrent_calls_for_one_id_share_their_requests() {
     let server = server().await;
     let registry = server.client();
     server.script().failures.push_back(503);
-    futures_util::future::join_all((0..20).map(|_| registry.resolve(ONE))).await;
+    futures_util::future::join_all((0..20).map(|_| registry.resolve(ONE, None))).await;
     assert_eq!(server.script().requests.len(), 2);
-}
-
-#[tokio::test]
-async fn an_id_that_the_registry_lacks_rejects_and_is_asked_for_once() {
-    let server = server().await;
-    let registry = server.client();
-    let guid = SchemaId::Guid(5);
-    // A GUID takes two requests where GUIDs are not served, and an id past 31 bits takes none.
-    for id in [SchemaId::Id(2), guid, SchemaId::Id(u32::MAX)].repeat(2) {
-        registry.resolve(id).await;
-        assert_eq!(read(&registry, id, ""), format!("BAD the registry has no {id}"));
-    }
-    assert_eq!(server.script().requests.len(), 3);
 }
 
 #[test]
 fn only_the_newest_unknown_ids_are_remembered() {
     let schemas = tallyfold::decode::RegistrySchemas::default();
     let ids = || (0..30_000).map(SchemaId::Id);
-    ids().for_each(|id| schemas.insert_unknown(id, String::new()));
+    ids().for_each(|id| schemas.insert_unknown(id, Missing::Id));
     assert!(ids().filter(|id| schemas.has_answer(*id)).count() <= 10_000);
     assert!(schemas.has_answer(SchemaId::Id(29_999)));
 }
@@ -83,7 +70,7 @@ async fn a_wrong_path_rejects_nothing_and_names_the_setting() {
     let registry = Registry::new(&settings(&server.url.replace("compat", "wrong"))).unwrap();
     for id in [ONE, SchemaId::Guid(5)] {
         assert_has(
-            registry.try_resolve(id).await.unwrap_err().to_string(),
+            registry.try_resolve(id, None).await.unwrap_err().to_string(),
             "check `url` under [registry]",
         );
         assert!(!registry.schemas().has_answer(id));
@@ -106,7 +93,7 @@ async fn a_schema_that_is_of_no_use_rejects_with_the_reason() {
         (2, "is json, which is not"),
         (3, "refers to version 1 of \"gone\""),
     ] {
-        registry.resolve(SchemaId::Id(id)).await;
+        registry.resolve(SchemaId::Id(id), None).await;
         assert_has(read(&registry, SchemaId::Id(id), ""), &format!("BAD schema {id} {cause}"));
     }
 }
@@ -124,7 +111,7 @@ async fn references_are_followed_once_each_even_to_deleted_versions() {
     }))
     .await;
     let registry = server.client();
-    registry.resolve(ONE).await;
+    registry.resolve(ONE, None).await;
     let mut probe =
         Probe::with_registry(&encoding(Format::Avro, &[]), "inner.n:int", Some(registry.schemas()));
     assert_eq!(probe.read([0, 0, 0, 0, 1, 4, 14]), "7");
@@ -150,7 +137,7 @@ async fn credentials_are_sent_and_never_shown() {
     ] {
         server.script().failures.push_back(401);
         let error =
-            Registry::new(&settings).unwrap().try_resolve(ONE).await.unwrap_err().to_string();
+            Registry::new(&settings).unwrap().try_resolve(ONE, None).await.unwrap_err().to_string();
         assert_eq!(server.script().requests.pop().unwrap().1, header);
         assert_has(
             &error,
@@ -183,13 +170,14 @@ async fn a_private_authority_is_trusted_only_through_ca_file() {
         let body = schema().to_string();
         write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
     });
-    let error = Registry::new(&untrusting).unwrap().try_resolve(ONE).await.unwrap_err().to_string();
+    let error =
+        Registry::new(&untrusting).unwrap().try_resolve(ONE, None).await.unwrap_err().to_string();
     assert!(error.contains("set `ca_file`") && !error.contains("hush"), "{error}");
     let with_file = |name| {
         Registry::new(&RegistrySettings { ca_file: Some(certs.join(name)), ..untrusting.clone() })
     };
     assert_has(with_file("server.key").err().unwrap().to_string(), "no PEM certificate");
-    with_file("ca.pem").unwrap().try_resolve(ONE).await.unwrap();
+    with_file("ca.pem").unwrap().try_resolve(ONE, None).await.unwrap();
 }
 
 #[tokio::test]
@@ -233,7 +221,7 @@ async fn a_real_registry_takes_local_schemas_and_gives_them_back() {
             .encode(event.as_bytes());
         assert_eq!(by_latest.as_ref(), Ok(&payload));
         let registry = connect();
-        registry.try_resolve(SchemaId::split(&payload).unwrap().0).await.unwrap();
+        registry.try_resolve(SchemaId::split(&payload).unwrap().0, None).await.unwrap();
         assert_eq!(
             Probe::with_registry(&remote, fields, Some(registry.schemas())).read(payload),
             expected
@@ -241,11 +229,15 @@ async fn a_real_registry_takes_local_schemas_and_gives_them_back() {
     }
     let registry = connect();
     for id in [SchemaId::Id(0), SchemaId::Id(2_000_000_000), SchemaId::Guid(5)] {
-        registry.try_resolve(id).await.unwrap();
+        registry.try_resolve(id, None).await.unwrap();
         assert_has(read(&registry, id, ""), "BAD the registry has no schema");
     }
     let without_path = url::Url::parse(&service("REGISTRY")).unwrap().join("/apis/wrong").unwrap();
     assert!(
-        Registry::new(&settings(without_path.as_str())).unwrap().try_resolve(ONE).await.is_err()
+        Registry::new(&settings(without_path.as_str()))
+            .unwrap()
+            .try_resolve(ONE, None)
+            .await
+            .is_err()
     );
 }

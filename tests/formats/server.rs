@@ -14,7 +14,7 @@ const BASE_PATH: &str = "/apis/compat";
 
 #[derive(Default)]
 pub struct Script {
-    /// By path, without the base path.
+    /// By path, without the base path, or by path and query. A number is an error code.
     pub answers: HashMap<String, Value>,
     /// The statuses of the next answers.
     pub failures: VecDeque<u16>,
@@ -68,11 +68,17 @@ async fn answer(
     let mut script = script.lock().unwrap();
     let credentials =
         request.headers().get("authorization").map_or("", |value| value.to_str().unwrap());
-    script.requests.push((request.uri().to_string().replace(BASE_PATH, ""), credentials.into()));
+    let with_query = request.uri().to_string().replace(BASE_PATH, "");
+    script.requests.push((with_query.clone(), credentials.into()));
     let path = request.uri().path().strip_prefix(BASE_PATH).unwrap_or_default();
-    let (status, error_code) = match (script.failures.pop_front(), script.answers.get(path)) {
+    let answer = script.answers.get(&with_query).or(script.answers.get(path)).cloned();
+    let (status, error_code) = match (script.failures.pop_front(), answer) {
         (Some(status), _) => (status, status),
-        (None, Some(answer)) => return (StatusCode::OK, Json(answer.clone())),
+        (None, Some(Value::Number(code))) => {
+            let code = code.to_string();
+            (code[..3].parse().unwrap(), code.parse().unwrap())
+        }
+        (None, Some(answer)) => return (StatusCode::OK, Json(answer)),
         (None, None) if path.starts_with("/schemas/ids/") => (404, 40403),
         (None, None) if path.starts_with("/subjects/") => (404, 40401),
         (None, None) => (404, 404),

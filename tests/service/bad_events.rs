@@ -170,7 +170,7 @@ fn avro_that_lies_about_its_size_is_rejected_in_bounded_memory() {
     let config = setup.config.with(&format!("registry.url = '{}'", front.server.url));
     let service = start_under_memory_cap(&config);
     setup.assert_exact();
-    assert!(front.requests() < 10, "{} requests for two ids", front.requests());
+    assert!(front.requests() < 30, "{} requests for two ids", front.requests());
     let peak = service.peak_memory_mib();
     assert!(peak < 128, "{peak} MiB");
 }

@@ -1,7 +1,9 @@
 //! Avro: a plan that skips or reads each field is compiled from each writer's schema.
 
+mod holders;
 mod local;
 mod logical;
+mod names;
 mod plan;
 mod run;
 mod schema;
@@ -10,17 +12,19 @@ use std::sync::Arc;
 
 pub use local::LocalSchema;
 pub(super) use logical::with_decimal;
+pub use names::allow_any_names;
 pub use schema::{Logical, Member, Node, NodeId, Schema};
 
 use super::cursor::Malformed;
 use super::plans::Plans;
-use super::{RegistrySchemas, SINGLE_OBJECT_MARK, SchemaId, Undecoded, Wanted, WriterSchema};
+use super::rules::Refusals;
+use super::{RegistrySchemas, SINGLE_OBJECT_MARK, SchemaId, Types, Undecoded, Wanted};
 use crate::value::Row;
 use plan::Plan;
 
 /// Finds each payload's writer schema and reads by its plan.
 pub(super) struct Reader {
-    registered: Plans<Plan>,
+    registered: Plans<(Plan, Refusals)>,
     local: Vec<Plan>,
     /// Each with its position in `local`.
     fingerprints: Vec<([u8; 8], usize)>,
@@ -67,16 +71,23 @@ impl Reader {
         if let (None, Some(bare)) = (&self.registered.registry, bare) {
             return self.read_bare_or_refuse(bare, payload, wanted, row, || id.needs_registry());
         }
-        let plan = self.registered.get(id, |schema| match schema {
-            WriterSchema::Avro(schema) => Some(Plan::compile(schema, wanted)),
+        let plan = self.registered.get(id, |schema| match &schema.types {
+            Types::Avro(avro) => {
+                let refusals = schema.rules.refusals(wanted, |path| avro.holders(path));
+                Some((Plan::compile(avro, wanted), refusals))
+            }
             _ => None,
         });
         let refusal = match plan {
-            Ok(plan) => return plan.read(datum, wanted, row).map_err(|why| mismatch(id, why)),
+            Ok((plan, refusals)) => {
+                plan.read(datum, wanted, row).map_err(|why| mismatch(id, why))?;
+                refusals.apply(row);
+                return Ok(());
+            }
             Err(refusal) => refusal,
         };
-        match (bare, &self.registered.registry) {
-            (Some(bare), Some(registry)) if registry.is_unknown(id) => {
+        match bare {
+            Some(bare) if self.registered.is_unknown(id, &refusal) => {
                 self.read_bare_or_refuse(bare, payload, wanted, row, || refusal)
             }
             _ => Err(refusal),

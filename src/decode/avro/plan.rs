@@ -204,11 +204,7 @@ impl Compiler<'_> {
         }
         let mut places = vec![Vec::new(); members.len()];
         for (name, child) in &wanted.children {
-            // A writer that renamed a field lists the old name as an alias.
-            let by_alias = || members.iter().position(|member| member.aliases.contains(name));
-            if let Some(index) =
-                members.iter().position(|member| member.name == *name).or_else(by_alias)
-            {
+            if let Some(index) = Member::position(members, name) {
                 places[index].push(*child);
             }
         }

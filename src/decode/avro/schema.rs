@@ -6,6 +6,7 @@ use apache_avro::Schema as Parsed;
 use apache_avro::schema::{FixedSchema, InnerDecimalSchema, RecordSchema, UuidSchema};
 use serde_json::{Value as Json, json};
 
+use crate::decode::rules::{TAGS_PROPERTY, tags_in};
 use crate::value::TimeUnit;
 
 pub type NodeId = usize;
@@ -66,6 +67,15 @@ pub struct Member {
     pub aliases: Vec<String>,
     pub node: NodeId,
     pub default: Option<Json>,
+    pub tags: Vec<String>,
+}
+
+impl Member {
+    /// A writer that renamed a field lists the old name as an alias.
+    pub fn position(members: &[Self], name: &String) -> Option<usize> {
+        let by_alias = || members.iter().position(|member| member.aliases.contains(name));
+        members.iter().position(|member| member.name == *name).or_else(by_alias)
+    }
 }
 
 /// Registries hold schemas whose defaults don't match their types. Reading needs no defaults, so
@@ -75,6 +85,7 @@ const UNCHECKED_DEFAULT: &str = "tallyfold.default";
 impl Schema {
     /// `references` define the names that `text` uses, each after those that it needs itself.
     pub fn parse(text: &str, references: &[&str]) -> Result<Self, String> {
+        super::allow_any_names();
         // As fields of one record, the texts are parsed in order and see each other's inner types.
         let mut fields = Vec::new();
         for (index, text) in references.iter().chain([&text]).enumerate() {
@@ -203,6 +214,7 @@ impl Graph {
                 aliases: field.aliases.clone(),
                 node: self.add(&field.schema)?,
                 default: field.custom_attributes.get(UNCHECKED_DEFAULT).cloned(),
+                tags: tags_in(field.custom_attributes.get(TAGS_PROPERTY)),
             });
         }
         let empty = members.iter().all(|member| self.schema.is_empty(member.node));

@@ -2,11 +2,15 @@
 //! against what earlier ones had between their values. A full parser takes each event that
 //! differs, and teaches its shape.
 
+mod registered;
 mod scan;
+mod schema;
 mod shapes;
 mod tree;
 mod walk;
 
+pub(super) use registered::RegisteredReader;
+pub use schema::Schema;
 pub use tree::{Json, Members};
 
 use super::{SchemaId, Undecoded, Wanted};

@@ -11,6 +11,8 @@ pub fn source(file: &str) -> Option<String> {
         ("confluent/type", "variant") => "message Variant { bytes metadata = 1; bytes value = 2; }",
         // The Python client's name for it.
         ("confluent/types", "decimal") => "import public 'confluent/type/decimal.proto';",
+        // They only define options.
+        ("google/protobuf", "cpp_features" | "go_features" | "java_features") => "",
         ("google/type", _) => google_type(name)?,
         _ => return None,
     };

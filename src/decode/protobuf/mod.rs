@@ -1,21 +1,31 @@
 //! Protobuf: a table of the wanted field numbers is compiled from each message's descriptor.
 
 mod built_in;
+mod descriptor;
+mod editions;
+mod holders;
+mod options;
 mod plan;
 mod run;
 mod schema;
+mod source;
+mod tokens;
 mod wire;
 
 use std::sync::Arc;
 
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 
+pub(super) use editions::has_presence;
+pub use holders::field_named;
+pub(super) use holders::holders;
 pub use plan::WellKnown;
 pub use schema::{LocalSchema, message_at, message_indexes, message_named, parse_registered};
+pub(super) use source::tags;
 
 use super::cursor::Cursor;
 use super::plans::Plans;
-use super::{MAX_DEPTH, RegistrySchemas, SchemaId, Undecoded, Wanted, WriterSchema};
+use super::{MAX_DEPTH, RegistrySchemas, Rules, SchemaId, Types, Undecoded, Wanted};
 use crate::value::Row;
 use plan::Plan;
 use run::Cell;
@@ -30,6 +40,7 @@ pub(super) struct Reader {
 
 struct RegisteredFile {
     file: FileDescriptor,
+    rules: Arc<Rules>,
     /// By the message indexes that events have named.
     plans: Vec<(Vec<usize>, Plan)>,
 }
@@ -42,7 +53,7 @@ impl Reader {
     ) -> Self {
         Self {
             registered: Plans::new(registry),
-            local: local.map(|local| Plan::compile(&local.message, wanted)),
+            local: local.map(|local| Plan::compile(&local.message, wanted, &Rules::default())),
             indexes: Vec::new(),
             cells: Vec::new(),
         }
@@ -57,10 +68,12 @@ impl Reader {
     ) -> Result<(), Undecoded> {
         let (plan, body) = match unframe(payload, id_header, &mut self.indexes)? {
             Some((id, body)) => {
-                let registered = self.registered.get(id, |schema| match schema {
-                    WriterSchema::Protobuf(file) => {
-                        Some(RegisteredFile { file: file.clone(), plans: Vec::new() })
-                    }
+                let registered = self.registered.get(id, |schema| match &schema.types {
+                    Types::Protobuf(file) => Some(RegisteredFile {
+                        file: file.clone(),
+                        rules: schema.rules.clone(),
+                        plans: Vec::new(),
+                    }),
                     _ => None,
                 })?;
                 (registered.plan(id, &self.indexes, wanted)?, body)
@@ -86,7 +99,8 @@ impl RegisteredFile {
         let position = self.plans.iter().position(|(known, _)| known.iter().eq(indexes));
         let position = position.unwrap_or(self.plans.len());
         if position == self.plans.len() {
-            let plan = Plan::compile(&framed_message(&self.file, id, indexes)?, wanted);
+            let plan =
+                Plan::compile(&framed_message(&self.file, id, indexes)?, wanted, &self.rules);
             self.plans.push((indexes.into(), plan));
         }
         Ok(&self.plans[position].1)

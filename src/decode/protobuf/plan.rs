@@ -8,6 +8,8 @@ use std::ops::Range;
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 
 use super::wire::WireType;
+use super::{field_named, has_presence, holders};
+use crate::decode::rules::{Refusals, Rules};
 use crate::decode::wanted::{PlaceId, ROOT, Wanted};
 
 pub type CellId = usize;
@@ -23,6 +25,7 @@ pub struct Plan {
     pub table: Table,
     pub outputs: Vec<Output>,
     pub cells: usize,
+    pub(in crate::decode) refusals: Refusals,
 }
 
 /// What to do with the fields of one message.
@@ -119,7 +122,7 @@ impl WellKnown {
 }
 
 impl Plan {
-    pub fn compile(message: &MessageDescriptor, wanted: &Wanted) -> Self {
+    pub fn compile(message: &MessageDescriptor, wanted: &Wanted, rules: &Rules) -> Self {
         let mut compiler = Compiler { wanted, outputs: Vec::new(), cells: EVENT + 1 };
         let table = Table::new(compiler.fields(message, ROOT, EVENT));
         Self {
@@ -127,6 +130,7 @@ impl Plan {
             table,
             outputs: compiler.outputs,
             cells: compiler.cells,
+            refusals: rules.refusals(wanted, |path| holders(message, path)),
         }
     }
 }
@@ -167,9 +171,7 @@ impl Compiler<'_> {
     fn fields(&mut self, message: &MessageDescriptor, place: PlaceId, own: CellId) -> Vec<Entry> {
         let mut entries = Vec::new();
         for (name, child) in &self.wanted.place(place).children {
-            let found =
-                message.get_field_by_name(name).or_else(|| message.get_field_by_json_name(name));
-            let Some(field) = found else { continue };
+            let Some(field) = field_named(message, name) else { continue };
             let number = field.number();
             if field.is_map() || field.is_list() {
                 let cell = self.new_cell();
@@ -182,7 +184,7 @@ impl Compiler<'_> {
                 );
                 continue;
             }
-            let target = self.target(&field, *child, (!field.supports_presence()).then_some(own));
+            let target = self.target(&field, *child, (!has_presence(&field)).then_some(own));
             for other in field.containing_oneof().iter().flat_map(|oneof| oneof.fields()) {
                 if other != field {
                     entries.push(Entry {

@@ -44,6 +44,7 @@ impl Plan {
         if wanted.place(TYPE_NAME).here != 0 {
             wanted.put(TYPE_NAME, Raw::Text(self.name.as_bytes()), row);
         }
+        self.refusals.apply(row);
         Ok(())
     }
 }

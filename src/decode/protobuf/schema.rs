@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use miette::Diagnostic;
-use prost_reflect::prost_types::DescriptorProto;
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 use protox::file::{File, FileResolver, GoogleFileResolver};
 
 use super::built_in;
+use super::source::{self, imports};
 use crate::decode::encoding::read_text;
 
 /// The message of a stream's unframed payloads.
@@ -72,12 +71,6 @@ impl LocalSchema {
     }
 }
 
-fn imports(text: &str) -> Vec<String> {
-    // A file that doesn't parse is reported when it is compiled.
-    let file = File::from_source("", text);
-    file.map(|file| file.file_descriptor_proto().dependency.clone()).unwrap_or_default()
-}
-
 fn find_import(files: &[(&Path, String)], import: &str) -> Option<PathBuf> {
     let folders = files.iter().flat_map(|(path, _)| path.ancestors().skip(1));
     folders.map(|folder| folder.join(import)).find(|path| path.is_file())
@@ -117,21 +110,21 @@ pub fn parse_registered(
 }
 
 fn compile<'a>(
-    texts: HashMap<String, String>,
+    mut sources: HashMap<String, String>,
     names: impl Iterator<Item = &'a str>,
 ) -> Result<Vec<FileDescriptor>, String> {
     // The compiler takes paths apart, so it is given one file that imports the others by name.
     const ALL: &str = "all-schemas";
     let names: Vec<_> = names.collect();
-    let mut sources = texts.clone();
     sources.insert(ALL.into(), names.iter().map(|name| format!("import {name:?};")).collect());
     let mut compiler = protox::Compiler::with_file_resolver(Sources(sources));
     if let Err(error) = compiler.open_file(ALL) {
         let file = error.file().unwrap_or(names[0]);
-        let offset =
-            error.labels().and_then(|mut labels| labels.next()).map(|label| label.offset());
-        let before = offset.and_then(|offset| texts.get(file)?.get(..offset));
-        let line = before.map(|text| format!(", line {}", text.matches('\n').count() + 1));
+        // An offset is one in the text that was parsed, which for an edition is not the file's.
+        let line = error.labels().and_then(|mut labels| {
+            let place = error.source_code()?.read_span(labels.next()?.inner(), 0, 0).ok()?;
+            Some(format!(", line {}", place.line() + 1))
+        });
         return Err(format!("{file}{}: {error}", line.unwrap_or_default()));
     }
     let pool = compiler.descriptor_pool();
@@ -149,31 +142,8 @@ impl FileResolver for Sources {
             let text = built_in::source(name).ok_or_else(|| protox::Error::file_not_found(name))?;
             return File::from_source(name, &text);
         };
-        // Confluent's Python client registers a descriptor in base64 instead of text.
-        let Ok(descriptor) = BASE64_STANDARD.decode(text) else { return from_text(name, text) };
-        let file =
-            File::decode_file_descriptor_proto(&descriptor[..]).map_err(protox::Error::new)?;
-        let mut descriptor = file.file_descriptor_proto().clone();
-        descriptor.name = Some(name.into());
-        Ok(File::from_file_descriptor_proto(descriptor))
+        source::open(name, text)
     }
-}
-
-/// Message indexes count the messages that a schema spells out. So the entry types that `map<>`
-/// only implies go after those.
-fn from_text(name: &str, text: &str) -> Result<File, protox::Error> {
-    fn put_entries_last(messages: &mut [DescriptorProto]) {
-        messages.sort_by_key(|message| message.options.as_ref().is_some_and(|it| it.map_entry()));
-        messages.iter_mut().for_each(|message| put_entries_last(&mut message.nested_type));
-    }
-    let file = File::from_source(name, text)?;
-    let mut descriptor = file.file_descriptor_proto().clone();
-    put_entries_last(&mut descriptor.message_type);
-    if descriptor == *file.file_descriptor_proto() {
-        return Ok(file);
-    }
-    descriptor.source_code_info = None;
-    Ok(File::from_file_descriptor_proto(descriptor))
 }
 
 /// The message that a frame's indexes lead to.

@@ -271,10 +271,11 @@ impl Worker {
 
     fn place(&mut self, now: Instant) -> Result<()> {
         self.feed.needs_placing = false;
-        let schemas = self.shared.registry.as_ref().map(|registry| registry.schemas());
+        let registry = self.shared.registry.as_ref();
         for (topic, number, partition) in each_partition(&mut self.partitions) {
-            let moves =
-                partition.place(now, |id| schemas.as_ref().is_none_or(|all| all.has_answer(id)));
+            let moves = partition.place(now, |id| {
+                registry.is_none_or(|it| !it.for_topic(topic).schemas().is_awaited(id))
+            });
             for (reader, step) in self.readers.iter_mut().zip(moves) {
                 match (reader, step) {
                     (_, Move::Stay) | (None, Move::Stop) => {}

@@ -27,7 +27,7 @@ pub use event::{Event, Meaning, millis};
 pub use http::{HttpServer, Request, get};
 pub use process::{Outcome, Process};
 pub use proxy::{Fault, Proxy};
-pub use registry::{RegistryFront, avro, framed, register, usage_in_avro};
+pub use registry::{RegistryFront, ScriptedRegistry, avro, framed, register, usage_in_avro};
 pub use servers::Servers;
 pub use setup::{Setup, USAGE, usage};
 pub use topic::{Feed, Topic, client};

@@ -1,5 +1,6 @@
 //! Schemas in the real registry, payloads that name them, and a front that misbehaves on request.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use apache_avro::Schema;
@@ -103,5 +104,63 @@ impl RegistryFront {
     /// How many requests reached the registry.
     pub fn requests(&self) -> usize {
         self.state.lock().unwrap().passed
+    }
+}
+
+/// A registry that answers from a table, for what the real one doesn't do.
+pub struct ScriptedRegistry {
+    server: HttpServer,
+    script: Arc<Mutex<Script>>,
+}
+
+#[derive(Default)]
+struct Script {
+    /// Each with the number of requests for which it is still missing.
+    answers: HashMap<String, (usize, Value)>,
+    requests: Vec<String>,
+}
+
+impl ScriptedRegistry {
+    /// `answers` go by path and query, or else by path. A number is the status of a failure.
+    pub fn start(answers: Value) -> Self {
+        let script = Arc::<Mutex<Script>>::default();
+        let shared = script.clone();
+        let server = HttpServer::start(false, move |request| {
+            let Script { answers, requests } = &mut *shared.lock().unwrap();
+            let path = request.path.split('?').next().unwrap();
+            requests.push(path.into());
+            let key = if answers.contains_key(&request.path) { &request.path } else { path };
+            match answers.get_mut(key) {
+                Some((0, Value::Number(status))) => {
+                    return (
+                        status.as_u64().unwrap() as u16,
+                        json!({"error_code": status}).to_string(),
+                    );
+                }
+                Some((0, answer)) => return (200, answer.to_string()),
+                Some((lag, _)) => *lag -= 1,
+                None => {}
+            }
+            (404, json!({"error_code": 40403}).to_string())
+        });
+        let registry = Self { server, script };
+        for (path, answer) in answers.as_object().unwrap() {
+            registry.answer_after(0, path, answer.clone());
+        }
+        registry
+    }
+
+    /// Says "not found" to so many requests first, as a replica that lags does.
+    pub fn answer_after(&self, requests: usize, path: &str, answer: Value) {
+        self.script.lock().unwrap().answers.insert(path.into(), (requests, answer));
+    }
+
+    pub fn requests_for(&self, path: &str) -> usize {
+        self.script.lock().unwrap().requests.iter().filter(|asked| *asked == path).count()
+    }
+
+    /// Configures it, and the stream's format.
+    pub fn toml(&self, format: &str) -> String {
+        format!("registry.url = '{}'\nstreams.events.format = '{format}'", self.server.url)
     }
 }
