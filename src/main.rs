@@ -4,6 +4,11 @@
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+// It links only with the option that `build.rs` gives the binary.
+#[cfg(target_os = "linux")]
+#[path = "kafka/raw/corrupt_batch.rs"]
+mod corrupt_batch;
+
 fn main() -> std::process::ExitCode {
     // By default freed memory is kept for seconds, on top of the budgets.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 50);

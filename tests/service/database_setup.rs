@@ -39,8 +39,7 @@ fn a_role_that_cannot_create_tables_runs_on_what_ddl_prints(engine: Engine) {
     {
         setup.config = setup.config.with(change);
         setup.send(100);
-        let refusal = setup.config.run(&["run", "--until-caught-up"]).says(&["tallyfold ddl"]);
-        assert_ne!(refusal.code, Some(0));
+        setup.config.run(&["run", "--until-caught-up"]).exits(2).says(&["tallyfold ddl"]);
 
         setup.database.execute(&setup.config.run(&["ddl"]).exits(0).stdout);
         setup.config.catch_up();

@@ -127,8 +127,7 @@ fn a_topic_without_fitting_keys_is_refused_until_vouched_for() {
     setup
         .topic
         .send((0..4000).map(|n| click(&format!("user-{n}"), at).key(&format!("shop-{}", n % 9))));
-    let refusal = setup.config.run(&["run", "--until-caught-up"]).says(&["key", "partitioned"]);
-    assert_ne!(refusal.code, Some(0));
+    setup.config.run(&["run", "--until-caught-up"]).exits(1).says(&["key", "partitioned"]);
 
     setup.config.with("rollups.clicks.repeats.partitioned = true").catch_up();
     setup.assert_exact();
