@@ -1,7 +1,7 @@
 //! What all Kafka clients share: their settings, their log, and their errors.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rdkafka::client::Client;
@@ -11,8 +11,8 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, ClientContext};
 
-use super::oidc::Provider;
-use super::{Error, Result, raw};
+use super::tokens::Tokens;
+use super::{Error, Result, oidc, raw};
 use crate::config::{KafkaSettings, OIDC_PROPERTIES};
 
 /// Every client meets the same outage, again and again.
@@ -33,6 +33,16 @@ pub fn client_config(settings: &KafkaSettings, defaults: &[(&str, &str)]) -> Cli
     let own = settings.properties.iter().map(|(name, value)| (name.as_str(), value.expose()));
     for (name, value) in common.into_iter().chain(defaults.iter().copied()).chain(own) {
         config.set(name, value);
+    }
+    // Only a member may bear it, and each one its own.
+    config.remove("group.instance.id");
+    // The OpenSSL that is built in looks for authorities only where these variables point.
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    if config.get("ssl.ca.location").is_none()
+        && !is_set("SSL_CERT_FILE")
+        && !is_set("SSL_CERT_DIR")
+    {
+        config.set("ssl.ca.location", "probe");
     }
     let is_debugging = config.get("debug").is_some();
     config.set_log_level(if is_debugging {
@@ -67,7 +77,7 @@ pub struct Context {
     last_error: Mutex<Option<Error>>,
     /// Counts callbacks, since `poll` does not tell whether it served one.
     served: AtomicU64,
-    oidc: Option<Provider>,
+    tokens: Option<Arc<Tokens>>,
     /// Tells which token the client was last given.
     token_expires_at_ms: AtomicI64,
 }
@@ -86,15 +96,15 @@ impl Context {
             secrets,
             last_error: Mutex::default(),
             served: AtomicU64::new(0),
-            oidc: Provider::of(config),
+            tokens: oidc::tokens(config),
             token_expires_at_ms: AtomicI64::new(0),
         }
     }
 
-    /// Gives the client a new token if one is due. Call it before using the client, and often.
+    /// Gives the client a new token if one has come. Call it before using the client, and often.
     pub(super) fn log_in<C: ClientContext>(&self, client: &Client<C>) {
-        let Some(provider) = &self.oidc else { return };
-        let given = provider.token().and_then(|token| {
+        let Some(tokens) = &self.tokens else { return };
+        let given = tokens.current().and_then(|token| {
             let expiry = token.expires_at_ms;
             let is_new = self.token_expires_at_ms.swap(expiry, Ordering::Relaxed) != expiry;
             if is_new && !raw::set_token(client, &token) {
@@ -164,7 +174,7 @@ impl ClientContext for Context {
 
 impl ConsumerContext for Context {}
 
-fn warn_now_and_then(message: &str) {
+pub(super) fn warn_now_and_then(message: &str) {
     static LAST: Mutex<Option<Instant>> = Mutex::new(None);
     let mut last = LAST.lock().expect("no holder panics");
     if last.is_none_or(|at| at.elapsed() >= WARN_EVERY) {

@@ -10,7 +10,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::client::{Context, consumer_config, create, drain};
-use super::raw::Queue;
+use super::raw::{self, Queue};
 use super::{Error, Result};
 use crate::config::KafkaSettings;
 use crate::progress::{Bounds, LogId, Topic};
@@ -53,7 +53,7 @@ impl Inspector {
     pub async fn topic_within(&self, topic: &str, timeout: Duration) -> Result<Topic> {
         self.ask(topic, move |client, topic| {
             let (id, partitions) = Queue::new(client).describe(topic, timeout)?;
-            let cluster = client.client().fetch_cluster_id(timeout).unwrap_or_default();
+            let cluster = raw::cluster_id(client.client(), timeout).unwrap_or_default();
             Ok(Topic { log: LogId { cluster, topic: id }, partitions: partitions as i32 })
         })
         .await

@@ -43,7 +43,8 @@ struct MemberContext {
 }
 
 impl Member {
-    pub fn join(settings: &KafkaSettings, topics: &[&str]) -> Result<Self> {
+    /// `worker` counts from 0 in each process.
+    pub fn join(settings: &KafkaSettings, topics: &[&str], worker: usize) -> Result<Self> {
         let property = |wanted| settings.properties.iter().find(|(name, _)| name == wanted);
         let is_classic =
             property("group.protocol").is_none_or(|(_, value)| value.expose() != "consumer");
@@ -51,6 +52,12 @@ impl Member {
         let mut defaults = vec![("topic.metadata.refresh.interval.ms", "10000")];
         defaults.extend(CLASSIC_DEFAULTS.iter().filter(|_| is_classic));
         let mut config = consumer_config(settings, &defaults);
+        // Members that share an id fence each other.
+        match property("group.instance.id").map_or("", |(_, id)| id.expose()) {
+            "" => {}
+            id if worker == 0 => _ = config.set("group.instance.id", id),
+            id => _ = config.set("group.instance.id", format!("{id}.worker-{worker}")),
+        }
         // librdkafka refuses a session that outlasts the poll interval.
         if let (true, None, Some((_, interval))) =
             (is_classic, property("session.timeout.ms"), property("max.poll.interval.ms"))

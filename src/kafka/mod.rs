@@ -4,15 +4,19 @@
 //! fetches, and a [`Reader`] fetches from any offset and belongs to no group. So a partition can be
 //! held, rewound or read twice at once without touching a rebalance.
 
+mod bookmark;
 mod client;
 mod embedded;
+mod fetcher;
 mod inspector;
 mod member;
 mod oidc;
 mod publisher;
 mod raw;
 mod reader;
+mod run;
 mod sample;
+mod tokens;
 
 pub use client::{Context, client_config, create};
 pub use embedded::start_embedded_broker;
@@ -20,7 +24,8 @@ pub use inspector::{Inspector, Isolation};
 pub use member::{Member, Rebalance};
 pub use publisher::{Publisher, Undelivered};
 pub use raw::Message;
-pub use reader::{Failure, Reader, Run};
+pub use reader::Reader;
+pub use run::{Failure, Run};
 pub use sample::{Sample, may_describe_group};
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -1,20 +1,35 @@
 //! Tokens for OAUTHBEARER, by OpenID Connect's client credentials grant. librdkafka can fetch them
 //! itself only if libcurl is installed where it is built.
 
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use rdkafka::ClientConfig;
 use serde_json::Value;
 
+use super::tokens::{Token, Tokens, now_ms};
 use super::{Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
-const RETRY_AFTER: Duration = Duration::from_secs(2);
 
-pub struct Provider {
+/// The tokens that all of this process's clients share, if they log in by OIDC.
+pub fn tokens(config: &ClientConfig) -> Option<Arc<Tokens>> {
+    static TOKENS: OnceLock<Arc<Tokens>> = OnceLock::new();
+    let provider = Provider::of(config)?;
+    let fetch = move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|cause| failed(cause.to_string()))?;
+        let token = runtime.block_on(provider.fetch());
+        // Looking up the provider's name may still be blocking.
+        runtime.shutdown_background();
+        token
+    };
+    Some(TOKENS.get_or_init(|| Tokens::keep_fresh(fetch)).clone())
+}
+
+struct Provider {
     url: String,
     client_id: String,
     secret: String,
@@ -23,16 +38,8 @@ pub struct Provider {
     extensions: String,
 }
 
-pub struct Token {
-    pub value: String,
-    pub expires_at_ms: i64,
-    pub principal: String,
-    /// Names and values, in turn.
-    pub extensions: Vec<String>,
-}
-
 impl Provider {
-    pub fn of(config: &ClientConfig) -> Option<Self> {
+    fn of(config: &ClientConfig) -> Option<Self> {
         let property =
             |name: &str| config.get(&format!("sasl.oauthbearer.{name}")).map(String::from);
         property("method").filter(|method| method.eq_ignore_ascii_case("oidc"))?;
@@ -46,33 +53,7 @@ impl Provider {
         })
     }
 
-    /// The token that all of this process's clients share. It blocks when a new one is due, after
-    /// four fifths of the last one's life.
-    pub fn token(&self) -> Result<Arc<Token>> {
-        static LAST: Mutex<Option<(Instant, Result<Arc<Token>>)>> = Mutex::new(None);
-        let mut last = LAST.lock().expect("no holder panics");
-        if let Some((_, outcome)) = last.as_ref().filter(|(due, _)| Instant::now() < *due) {
-            return outcome.clone();
-        }
-        // The caller may be on a runtime, where no other can be started.
-        let fetch = || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            runtime.expect("a runtime can be started").block_on(self.fetch())
-        };
-        let outcome =
-            std::thread::scope(|scope| scope.spawn(fetch).join().expect("does not panic"));
-        let life_ms = outcome.as_ref().map_or(0, |token| token.expires_at_ms - now_ms());
-        let life = Duration::from_millis(life_ms.try_into().unwrap_or(0));
-        last.insert((Instant::now() + RETRY_AFTER.max(life * 4 / 5), outcome.map(Arc::new)))
-            .1
-            .clone()
-    }
-
     async fn fetch(&self) -> Result<Token> {
-        let failed = |cause: String| {
-            Error::Unavailable(format!("no token from the identity provider: {cause}"))
-        };
-        let broken = |error: reqwest::Error| failed(format!("{:#}", error.without_url()));
         let mut client = reqwest::Client::builder().timeout(TIMEOUT);
         if let Some(path) = &self.ca_file {
             let pem = std::fs::read(path).map_err(|cause| failed(format!("{path}: {cause}")))?;
@@ -98,12 +79,16 @@ impl Provider {
             response.error_for_status().map_err(broken)?.json().await.map_err(broken)?;
         let value = answer["access_token"]
             .as_str()
+            .filter(|value| !value.is_empty())
             .ok_or_else(|| failed("its answer has no access_token".into()))?;
         let stated =
             answer["expires_in"].as_i64().map(|seconds| now_ms() / 1000 + seconds.min(1 << 32));
         let expires_at = stated
             .or_else(|| jwt_expiry(value))
             .ok_or_else(|| failed("its token has no expiry".into()))?;
+        if expires_at <= now_ms() / 1000 {
+            return Err(failed("its token has expired, by this machine's clock".into()));
+        }
         let extensions = self.extensions.split(',').filter_map(|pair| pair.split_once('='));
         Ok(Token {
             value: value.into(),
@@ -116,13 +101,23 @@ impl Provider {
     }
 }
 
+fn failed(cause: String) -> Error {
+    Error::Unavailable(format!("no token from the identity provider: {cause}"))
+}
+
+/// The outer errors only say that a request failed.
+fn broken(error: reqwest::Error) -> Error {
+    let error = error.without_url();
+    let mut cause: &dyn std::error::Error = &error;
+    while let Some(inner) = cause.source() {
+        cause = inner;
+    }
+    failed(cause.to_string())
+}
+
 fn jwt_expiry(token: &str) -> Option<i64> {
     let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
     serde_json::from_slice::<Value>(&claims).ok()?["exp"]
         .as_i64()
         .map(|seconds| seconds.min(1 << 36))
-}
-
-fn now_ms() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
 }

@@ -1,27 +1,32 @@
 //! Reads partitions from given offsets, and lends their records.
+//!
+//! Fetches wait only briefly, so that a partition starts and is known to have ended without delay.
+//! But Kafka 3.6 and 3.7 cancel a read from tiered storage when that wait is over, and reply with
+//! nothing, every time. So a partition that stalls moves to a second, patient client, and comes
+//! back once it has reached its end and new records arrive.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::ClientConfig;
 
-use super::client::{Context, consumer_config, create, drain};
-use super::raw::{Message, Queue};
-use super::{Error, Result};
+use super::Result;
+use super::bookmark::Bookmark;
+use super::client::consumer_config;
+use super::fetcher::Fetcher;
+use super::raw::Message;
+use super::run::{Failure, Run, classify, follow};
 use crate::config::KafkaSettings;
-use crate::decode::Record;
 
-/// Small enough that its messages are still in the cache when they are folded and freed.
-const BATCH_SIZE: usize = 512;
+const FETCH_WAIT: &str = "fetch.wait.max.ms";
+const PATIENT_WAIT_MS: u32 = 5000;
+const LOOK_FOR_STALLS_EVERY: Duration = Duration::from_secs(1);
 
 const DEFAULTS: [(&str, &str); 6] = [
     // A full queue is looked at again this soon; the default of a second starves the reader.
     ("fetch.queue.backoff.ms", "2"),
     // A partition that is added or rewound waits for the fetch that is under way.
-    ("fetch.wait.max.ms", "100"),
+    (FETCH_WAIT, "100"),
     ("fetch.error.backoff.ms", "200"),
     // A queued message takes some 300 bytes besides its own, and fetches grow when unpacked.
     ("fetch.max.bytes", "1048576"),
@@ -29,31 +34,20 @@ const DEFAULTS: [(&str, &str); 6] = [
     ("queued.max.messages.kbytes", "16384"),
 ];
 
-/// What a partition gave.
-pub enum Run<'a> {
-    /// In order. Offsets can have holes.
-    Records(&'a [Message]),
-    /// All below this offset has been given. It stops short of an open transaction.
-    End(i64),
-    /// Nothing that follows can be trusted until the partition is read anew.
-    Failed(Failure),
-}
-
-#[derive(Clone, Debug)]
-pub struct Failure {
-    /// A batch failed its checksum or can't be unpacked. librdkafka would go on past it.
-    pub is_corrupt: bool,
-    /// The offset is not, or no longer, in the log.
-    pub is_out_of_range: bool,
-    pub cause: String,
-}
-
 /// It unparks the thread that made it when there is something to read.
 pub struct Reader {
-    queue: Queue,
-    events: Queue,
-    consumer: Arc<BaseConsumer<Context>>,
-    assigned: HashSet<(String, i32)>,
+    quick: Fetcher,
+    /// It is made when first needed.
+    patient: Option<Fetcher>,
+    config: ClientConfig,
+    /// By topic and number. A partition that has failed is not here.
+    partitions: BTreeMap<String, BTreeMap<i32, Reading>>,
+    look_at: Instant,
+}
+
+struct Reading {
+    bookmark: Bookmark,
+    is_patient: bool,
 }
 
 impl Reader {
@@ -66,81 +60,102 @@ impl Reader {
         {
             config.remove("fetch.max.bytes");
         }
-        let consumer = Arc::new(create(&config, Context::new(&config))?);
-        let events = Queue::of_events(&consumer);
-        drain(&consumer, |_| {});
-        let queue = Queue::of_messages(&consumer, BATCH_SIZE);
-        Ok(Self { queue, events, consumer, assigned: HashSet::new() })
+        Ok(Self {
+            quick: Fetcher::new(&config)?,
+            patient: None,
+            config,
+            partitions: BTreeMap::new(),
+            look_at: Instant::now(),
+        })
     }
 
     /// From now on the partition gives only what lies at or past `offset`.
     pub fn read_from(&mut self, topic: &str, partition: i32, offset: i64) -> Result<()> {
         self.stop(topic, partition)?;
-        let mut list = TopicPartitionList::new();
-        list.add_partition_offset(topic, partition, Offset::Offset(offset)).map_err(fatal)?;
-        let is_new_topic = self.assigned.iter().all(|(known, _)| known != topic);
-        self.assigned.insert((topic.into(), partition));
-        self.consumer.incremental_assign(&list).map_err(fatal)?;
-        if is_new_topic {
-            // Unasked, librdkafka looks for the leaders only once a second. It needs the answer; we don't.
-            let _ = self.consumer.fetch_metadata(Some(topic), Duration::ZERO);
-        }
-        Ok(())
+        let reading = Reading { bookmark: Bookmark::new(offset), is_patient: false };
+        self.partitions.entry(topic.into()).or_default().insert(partition, reading);
+        self.quick.start(topic, partition, offset)
     }
 
-    /// Before it returns, librdkafka marks the partition's queued messages as outdated.
+    /// What the partition has waiting is dropped.
     pub fn stop(&mut self, topic: &str, partition: i32) -> Result<()> {
-        if !self.assigned.remove(&(topic.into(), partition)) {
-            return Ok(());
-        }
-        let mut list = TopicPartitionList::new();
-        list.add_partition(topic, partition);
-        self.consumer.incremental_unassign(&list).map_err(fatal)
+        self.partitions.get_mut(topic).map(|all| all.remove(&partition));
+        self.patient.iter_mut().try_for_each(|patient| patient.stop(topic, partition))?;
+        self.quick.stop(topic, partition)
     }
 
     /// Hands over what is waiting, without blocking, and tells whether there was anything.
     pub fn read(&mut self, mut each: impl FnMut(&str, i32, Run<'_>)) -> bool {
-        self.events.serve_events();
-        self.queue.take(|messages| {
-            let together =
-                |a: &Message, b: &Message| a.is_record() && b.is_record() && a.is_beside(b);
-            for run in messages.chunk_by(together) {
-                if let Some((topic, partition)) = run[0].place() {
-                    each(topic, partition, classify(run));
+        let mut to_move = Vec::new();
+        let mut pass_on = |topic: &str, partition, messages: &[Message]| {
+            let Some(all) = self.partitions.get_mut(topic) else { return };
+            let Some(Reading { bookmark, is_patient }) = all.get_mut(&partition) else { return };
+            let was_at_end = bookmark.is_at_end();
+            let run = follow(bookmark, classify(messages));
+            match run {
+                Run::Records([]) => return,
+                Run::Records(_) if *is_patient && was_at_end => {
+                    to_move.push((topic.to_owned(), partition));
+                }
+                Run::Failed(_) => drop(all.remove(&partition)),
+                _ => {}
+            }
+            each(topic, partition, run);
+        };
+        let has_read = self.quick.take(&mut pass_on)
+            | self.patient.as_mut().is_some_and(|patient| patient.take(&mut pass_on));
+        if !has_read {
+            to_move = self.stalled();
+        }
+        for (topic, partition) in to_move {
+            if let Err(error) = self.change_client(&topic, partition) {
+                self.partitions.get_mut(&topic).map(|all| all.remove(&partition));
+                let cause = error.to_string();
+                let failure = Failure { is_corrupt: false, is_out_of_range: false, cause };
+                each(&topic, partition, Run::Failed(failure));
+            }
+        }
+        has_read
+    }
+
+    fn stalled(&mut self) -> Vec<(String, i32)> {
+        let (now, mut stalled) = (Instant::now(), Vec::new());
+        if now < self.look_at {
+            return stalled;
+        }
+        self.look_at = now + LOOK_FOR_STALLS_EVERY;
+        let wait_ms = self.config.get(FETCH_WAIT).and_then(|wait| wait.parse::<u32>().ok());
+        if wait_ms.is_some_and(|wait_ms| wait_ms >= PATIENT_WAIT_MS) {
+            return stalled;
+        }
+        let count = self.partitions.values().map(BTreeMap::len).sum();
+        for (topic, all) in &mut self.partitions {
+            for (&number, reading) in all.iter_mut().filter(|(_, reading)| !reading.is_patient) {
+                if reading.bookmark.is_stalled(count, || self.quick.last_known_end(topic, number)) {
+                    tracing::debug!(
+                        "{topic}/{number} gives nothing, so its fetches will wait longer"
+                    );
+                    stalled.push((topic.clone(), number));
                 }
             }
-            !messages.is_empty()
-        })
+        }
+        stalled
     }
-}
 
-impl Drop for Reader {
-    fn drop(&mut self) {
-        self.events.merge_events();
+    fn change_client(&mut self, topic: &str, partition: i32) -> Result<()> {
+        let reading = self.partitions.get_mut(topic).and_then(|all| all.get_mut(&partition));
+        let Some(Reading { bookmark, is_patient }) = reading else { return Ok(()) };
+        let patient = match &mut self.patient {
+            Some(patient) => patient,
+            none => {
+                let mut config = self.config.clone();
+                none.insert(Fetcher::new(config.set(FETCH_WAIT, PATIENT_WAIT_MS.to_string()))?)
+            }
+        };
+        let (from, to) =
+            if *is_patient { (patient, &mut self.quick) } else { (&mut self.quick, patient) };
+        *is_patient = !*is_patient;
+        from.stop(topic, partition)?;
+        to.start(topic, partition, bookmark.hand_over())
     }
-}
-
-fn classify(run: &[Message]) -> Run<'_> {
-    use RDKafkaErrorCode::{
-        AutoOffsetReset, BadCompression, BadMessage, InvalidMessage, NoError, NotImplemented,
-        PartitionEOF,
-    };
-    match run[0].code() {
-        NoError => Run::Records(run),
-        PartitionEOF => Run::End(run[0].offset()),
-        code => Run::Failed(Failure {
-            is_corrupt: matches!(
-                code,
-                BadMessage | BadCompression | InvalidMessage | NotImplemented
-            ),
-            is_out_of_range: code == AutoOffsetReset,
-            cause: run[0]
-                .payload()
-                .map_or(code.to_string(), |text| String::from_utf8_lossy(text).into()),
-        }),
-    }
-}
-
-fn fatal(error: rdkafka::error::KafkaError) -> Error {
-    Error::Fatal(error.to_string())
 }

@@ -133,8 +133,15 @@ pub async fn run(
     tasks.spawn(survey::run(shared.clone(), health.clone()));
     let (exit_sender, mut exits) = mpsc::unbounded_channel();
     let partitions = goal.as_ref().filter(|_| mode == Mode::CatchUpAlone).map(Goal::partitions);
-    let spawn =
-        |_| Worker::spawn(shared.clone(), writers.clone(), partitions.clone(), exit_sender.clone());
+    let spawn = |number| {
+        Worker::spawn(
+            number,
+            shared.clone(),
+            writers.clone(),
+            partitions.clone(),
+            exit_sender.clone(),
+        )
+    };
     let workers: Vec<_> = (0..shared.workers()).map(spawn).collect();
     drop(exit_sender);
     tracing::info!(rollups = shared.shapes.len(), workers = workers.len(), "started");

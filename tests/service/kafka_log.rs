@@ -86,22 +86,54 @@ fn a_compacted_topic_counts_what_it_still_holds_and_marks_it_partial() {
 
 #[test]
 fn a_batch_that_fails_its_checksum_is_neither_counted_nor_skipped() {
+    // librdkafka goes on at a wrong place: in a long batch among the key's zeros, which pass for
+    // the start of another batch, and after a short one nowhere.
+    for key_bytes in [0, 10_000] {
+        let setup = Setup::new(Engine::Postgres, 1, USAGE);
+        setup.send(20);
+        let before = setup.topic.sent();
+        let mut fields = usage(0).fields();
+        fields["customer"] = "fragile".into();
+        setup.topic.send([Event::json(fields).key(&"\0".repeat(key_bytes))]);
+        setup.send(20);
+        let proxy = Proxy::to_broker(&setup.topic);
+        proxy.set(Fault::Damage("fragile"));
+        // The second owner meets that batch first.
+        for _ in 0..2 {
+            let damaged = setup.config.with_brokers(&proxy.address);
+            damaged.run(&["run", "--until-caught-up"]).exits(1).says(&["daily", "corrupt"]);
+            assert_eq!(setup.next_offsets("daily"), [20]);
+            setup.assert_rollup_holds("daily", &before);
+        }
+
+        setup.config.catch_up();
+        setup.assert_exact();
+    }
+}
+
+#[test]
+fn records_in_slow_tiered_storage_are_read_exactly_once() {
     let setup = Setup::new(Engine::Postgres, 1, USAGE);
     setup.send(20);
     let mut fields = usage(0).fields();
-    fields["customer"] = "fragile".into();
+    fields["customer"] = "archived".into();
     setup.topic.send([Event::json(fields)]);
-    setup.send(20);
     let proxy = Proxy::to_broker(&setup.topic);
-    proxy.set(Fault::Damage("fragile"));
-    let outcome = setup.config.with_brokers(&proxy.address).run(&["run", "--until-caught-up"]);
-    match outcome.code {
-        // librdkafka 2.16 loses its place after a failed checksum, and can abort on what it finds.
-        None => outcome.says(&["rd_slice_narrow_copy"]),
-        Some(_) => outcome.exits(1).says(&["daily", "corrupt"]),
-    };
-    assert!(setup.events_read("daily") <= 20);
-
-    setup.config.catch_up();
+    proxy.set(Fault::SlowStorage("archived"));
+    // Each batch is fetched alone, so that the stall comes after some records.
+    let config =
+        setup.config.with_brokers(&proxy.address).with_kafka(&[("fetch.message.max.bytes", "1")]);
+    let service = config.start();
+    proxy.wait_for_hits(1);
     setup.assert_exact();
+    config.run(&["verify"]).exits(0);
+
+    // Only the partition's end takes the offset past the marker. New records then move it back.
+    setup.topic.send_in_transaction([usage(1)])(true);
+    wait_until("the partition's end", || setup.next_offsets("daily") == [23]);
+    for _ in 0..2 {
+        setup.send(20);
+        setup.assert_exact();
+    }
+    service.stop();
 }

@@ -24,5 +24,7 @@ mod recipes;
 mod recounts;
 mod repeats;
 mod security;
+mod static_members;
 mod status;
 mod times;
+mod tokens;

@@ -1,7 +1,7 @@
 //! TLS and passwords towards each service.
 
 use base64::Engine as _;
-use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use base64::engine::general_purpose::STANDARD;
 use serde_json::json;
 
 use crate::on_databases;
@@ -104,20 +104,14 @@ fn kafka_is_reached_with_a_token_from_an_identity_provider() {
         if request.authorization != Some(format!("Basic {}", STANDARD.encode("tallyfold:right"))) {
             return (401, json!({"error": "invalid_client"}).to_string());
         }
-        let now = jiff::Timestamp::now().as_second();
-        let [header, claims] =
-            [json!({"alg": "none"}), json!({"sub": "tallyfold", "exp": now + 3600})]
-                .map(|part| URL_SAFE_NO_PAD.encode(part.to_string()));
-        (200, json!({"access_token": format!("{header}.{claims}.")}).to_string())
+        (200, token_answer(None))
     });
+    let authority = certificate("ca.pem");
     let login = |secret: &str| {
-        secured(&setup, "KAFKA_SASL", "sasl_ssl").with_kafka(&[
-            ("sasl.mechanism", "OAUTHBEARER"),
-            ("sasl.oauthbearer.method", "oidc"),
-            ("sasl.oauthbearer.token.endpoint.url", &provider.url),
-            ("sasl.oauthbearer.client.id", "tallyfold"),
+        setup.config.with_oidc(&provider.url).with_kafka(&[
             ("sasl.oauthbearer.client.secret", secret),
-            ("https.ca.location", &certificate("ca.pem")),
+            ("ssl.ca.location", &authority),
+            ("https.ca.location", &authority),
         ])
     };
     assert_complains(&login(WRONG), &["kafka", "token"]);

@@ -4,7 +4,9 @@
 mod message;
 mod queue;
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
+use std::ptr::NonNull;
+use std::time::Duration;
 
 use rdkafka::ClientContext;
 use rdkafka::bindings as c;
@@ -14,7 +16,7 @@ use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as NO_ERROR;
 pub use message::Message;
 pub(super) use queue::Queue;
 
-use super::oidc::Token;
+use super::tokens::Token;
 
 /// A mock cluster names no controller, which admin calls would wait for, and keeps a new group
 /// waiting for three seconds.
@@ -27,6 +29,33 @@ pub(super) fn ready_mock_cluster(host: &Client<impl ClientContext>) {
             c::rd_kafka_mock_group_initial_rebalance_delay_ms(cluster, 0);
         }
     }
+}
+
+/// rdkafka's own `fetch_cluster_id` never frees the text that librdkafka gives it.
+pub(super) fn cluster_id(client: &Client<impl ClientContext>, timeout: Duration) -> Option<String> {
+    let timeout_ms = timeout.as_millis().try_into().unwrap_or(i32::MAX);
+    // SAFETY: the client is valid, and the text is ours to free once it is copied.
+    unsafe {
+        let text = NonNull::new(c::rd_kafka_clusterid(client.native_ptr(), timeout_ms))?.as_ptr();
+        let id = CStr::from_ptr(text).to_str().ok().map(String::from);
+        c::rd_kafka_mem_free(client.native_ptr(), text.cast());
+        id
+    }
+}
+
+/// A partition's high watermark in the last reply to a fetch. It asks no broker.
+pub(super) fn last_known_end(
+    client: &Client<impl ClientContext>,
+    topic: &str,
+    partition: i32,
+) -> Option<i64> {
+    let (topic, mut start, mut end) = (CString::new(topic).ok()?, 0, -1);
+    // SAFETY: the client is valid, and the call keeps none of the pointers.
+    let outcome = unsafe {
+        let (client, topic) = (client.native_ptr(), topic.as_ptr());
+        c::rd_kafka_get_watermark_offsets(client, topic, partition, &raw mut start, &raw mut end)
+    };
+    (outcome == NO_ERROR && end >= 0).then_some(end)
 }
 
 /// Whether librdkafka took it. rdkafka's own way has no room for extensions.

@@ -62,6 +62,7 @@ pub struct Worker {
 impl Worker {
     /// With `partitions`, it takes those and joins no group.
     pub(super) fn spawn(
+        number: usize,
         shared: Arc<Shared>,
         writers: Vec<UnboundedSender<Job>>,
         partitions: Option<Vec<(String, i32)>>,
@@ -70,7 +71,7 @@ impl Worker {
         let work = move || {
             let mut worker = Self::new(shared, writers);
             // Its partitions would stand still while the process looked healthy.
-            let outcome = catch_unwind(AssertUnwindSafe(|| worker.run(partitions)))
+            let outcome = catch_unwind(AssertUnwindSafe(|| worker.run(number, partitions)))
                 .unwrap_or_else(|_| Err(Error::Failed("a worker panicked".into())));
             let _ = exits.send(outcome.map_or_else(Exit::Failed, |()| Exit::Flushed));
             // Leaving the group is worth waiting for; closing the readers is not.
@@ -104,12 +105,12 @@ impl Worker {
         }
     }
 
-    fn run(&mut self, partitions: Option<Vec<(String, i32)>>) -> Result<()> {
+    fn run(&mut self, number: usize, partitions: Option<Vec<(String, i32)>>) -> Result<()> {
         let kafka = &self.shared.plan.kafka;
         self.readers[LIVE] = Some(Reader::new(kafka)?);
         match partitions {
             Some(partitions) => self.assign(partitions),
-            None => self.member = Some(Member::join(kafka, &self.shared.topics())?),
+            None => self.member = Some(Member::join(kafka, &self.shared.topics(), number)?),
         }
         while !self.shared.is_stopping.load(Ordering::Relaxed) {
             self.step()?;

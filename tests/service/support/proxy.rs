@@ -8,6 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use memchr::memmem;
 use url::Url;
 
+use super::fetch::{complete_reply, fetch_wait_ms, withhold_records};
 use super::{Database, Topic, wait_until};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,6 +29,9 @@ pub enum Fault {
     FailOffsetCommits,
     /// Changes a byte of this text wherever a reply has it.
     Damage(&'static str),
+    /// Acts as Kafka 3.6 does if records with this text are in slow tiered storage: a fetch of one
+    /// partition gets them only if it may wait for over a second.
+    SlowStorage(&'static str),
 }
 
 pub struct Proxy {
@@ -61,6 +65,8 @@ struct Link {
     writing: AtomicBool,
     committing: AtomicBool,
     silent: AtomicBool,
+    /// The last request is a fetch that may wait for a second at most.
+    hurried: AtomicBool,
 }
 
 impl Proxy {
@@ -101,8 +107,9 @@ impl Proxy {
                         socket.set_nodelay(true).unwrap();
                         state.sockets.push(socket.try_clone().unwrap());
                     }
-                    let (writing, committing, silent) = Default::default();
-                    let link = Arc::new(Link { client, server, writing, committing, silent });
+                    let (writing, committing, silent, hurried) = Default::default();
+                    let link =
+                        Arc::new(Link { client, server, writing, committing, silent, hurried });
                     for is_request in [true, false] {
                         let (shared, link) = (shared.clone(), link.clone());
                         std::thread::spawn(move || shared.relay(&link, is_request));
@@ -151,7 +158,10 @@ impl Shared {
         let (mut from, mut to) =
             if is_request { (&link.client, &link.server) } else { (&link.server, &link.client) };
         let mut buffer = vec![0; 1 << 16];
-        while let Ok(length @ 1..) = from.read(&mut buffer) {
+        while let Ok(mut length @ 1..) = from.read(&mut buffer) {
+            if !is_request && matches!(self.state().fault, Fault::SlowStorage(_)) {
+                length = complete_reply(from, &mut buffer, length);
+            }
             let chunk = &mut buffer[..length];
             if !self.meddle(link, is_request, chunk)
                 || !link.silent.load(SeqCst) && to.write_all(chunk).is_err()
@@ -186,6 +196,11 @@ impl Shared {
             Fault::HoldCommitReply | Fault::DropCommitReply => is_commit_reply,
             Fault::FailOffsetCommits => is_request && misspell_offset_commits(chunk, &self.topic),
             Fault::Damage(text) => !is_request && misspell(chunk, text),
+            Fault::SlowStorage(_) if is_request => {
+                link.hurried.store(fetch_wait_ms(chunk).is_some_and(|ms| ms <= 1000), SeqCst);
+                false
+            }
+            Fault::SlowStorage(text) => link.hurried.load(SeqCst) && withhold_records(chunk, text),
         };
         state.hits += usize::from(strikes);
         if strikes && matches!(fault, Fault::HoldCommit | Fault::HoldCommitReply) {
