@@ -7,14 +7,15 @@ use sqlx::sqlite::SqliteConnectOptions;
 use super::Finding;
 use crate::config::Plan;
 use crate::rollup::Shape;
-use crate::store::sql::{Engine, Fields, Mode, SqlType};
-use crate::store::{Changes, Error, Result, Step, Store, books};
+use crate::store::books::rollups::Registration;
+use crate::store::sql::{Engine, Fields, Mode, SqlType, Table};
+use crate::store::{Changes, Error, Layout, Result, Step, Store, books};
 
 const SUBJECT: &str = "database";
 
 pub async fn check(plan: &Plan) -> Result<Vec<Finding>> {
     let store = Store::open_existing(&plan.database)?;
-    let mut findings = Vec::new();
+    let mut findings = vec![Finding::ok(SUBJECT, format!("it is {}", plan.database.describe()))];
     match examine(plan, &store, &mut findings).await {
         Ok(()) => {}
         Err(Error::NoFile(_)) if plan.database.manage_tables && can_create_file(plan) => {
@@ -34,8 +35,14 @@ fn can_create_file(plan: &Plan) -> bool {
 }
 
 async fn examine(plan: &Plan, store: &Store, findings: &mut Vec<Finding>) -> Result<()> {
-    store.has_books().await?;
+    let has_books = store.has_books().await?;
     findings.push(Finding::ok(SUBJECT, "connected"));
+    match store.begin(Mode::Snapshot).await?.encoding_fault().await? {
+        // `run` goes on with the totals that such a database already holds.
+        Some(fault) if has_books => findings.push(Finding::warning(SUBJECT, fault)),
+        Some(fault) => return Err(Error::Refused(fault)),
+        None => {}
+    }
 
     let mut pending = Vec::new();
     for rollup in plan.rollups() {
@@ -57,8 +64,9 @@ async fn examine(plan: &Plan, store: &Store, findings: &mut Vec<Finding>) -> Res
     }
 
     let mut refusals = Vec::from_iter(creation_refusal(store, &pending).await?);
-    let own = books::tables().map(|table| table.name.as_str());
-    for table in own.into_iter().chain(plan.rollups().map(|rollup| rollup.name.as_str())) {
+    let layouts = plan.rollups().map(Shape::of).map(|it| Layout::new(&it, &Registration::new(&it)));
+    let totals = Vec::from_iter(layouts.map(|layout| layout.table));
+    for table in books::tables().into_iter().chain(&totals) {
         refusals.extend(use_refusal(store, table).await?);
     }
     if refusals.is_empty() {
@@ -101,8 +109,8 @@ async fn creation_refusal(store: &Store, pending: &[Step]) -> Result<Option<Stri
 }
 
 /// Tries each kind of statement on no rows, in a transaction that is never committed.
-async fn use_refusal(store: &Store, name: &str) -> Result<Option<String>> {
-    let dialect = store.dialect();
+async fn use_refusal(store: &Store, ours: &Table) -> Result<Option<String>> {
+    let (dialect, name) = (store.dialect(), &ours.name);
     let mut tx = store.begin(Mode::Write).await?;
     let columns = tx.columns_of(name).await?;
     // In PostgreSQL and SQLite whoever creates a table may use it. MySQL grants that apart, and
@@ -110,10 +118,14 @@ async fn use_refusal(store: &Store, name: &str) -> Result<Option<String>> {
     if columns.is_empty() && dialect.engine != Engine::MySql {
         return Ok(None);
     }
-    let (table, column) =
-        (dialect.table(name), dialect.quote(columns.first().map_or("x", |it| it)));
+    // The user's own columns, generated ones too, are never written. `run` adds those of new measures.
+    let mut written = ours.columns.clone();
+    written.retain(|column| columns.is_empty() || columns.contains(&column.name));
+    let Some(last) = written.last() else { return Ok(None) };
+    let (table, list, column) =
+        (dialect.table(name), dialect.names(&written), dialect.quote(&last.name));
     for statement in [
-        format!("INSERT INTO {table} SELECT * FROM {table} WHERE 1 = 0"),
+        format!("INSERT INTO {table} ({list}) SELECT {list} FROM {table} WHERE 1 = 0"),
         format!("UPDATE {table} SET {column} = {column} WHERE 1 = 0"),
         format!("DELETE FROM {table} WHERE 1 = 0"),
     ] {

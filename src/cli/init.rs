@@ -85,6 +85,11 @@ impl Args {
         for (variable, _) in &services.secrets {
             eprintln!("note: set {variable} wherever this configuration is used");
         }
+        if !has_database_url() {
+            eprintln!(
+                "note: while DATABASE_URL is not set, totals go to the SQLite file tallyfold.db"
+            );
+        }
         Ok(())
     }
 
@@ -97,6 +102,7 @@ impl Args {
         let properties: Vec<_> = (properties.collect::<Option<_>>())
             .ok_or_else(|| Error::Usage("a -X property is not written as NAME=VALUE".into()))?;
         let mut services = Services::new(&self.brokers, &self.topic, &properties);
+        services.add_database(has_database_url());
         let Some(url) = &self.registry else { return Ok(services) };
         services.add_registry(url);
         for (key, value, variable) in [
@@ -118,6 +124,10 @@ impl Args {
             .map(Some)
             .map_err(Error::Usage)
     }
+}
+
+fn has_database_url() -> bool {
+    std::env::var_os("DATABASE_URL").is_some_and(|url| !url.is_empty())
 }
 
 fn parse(services: &Services, rest: &str) -> std::result::Result<Plan, config::ConfigError> {

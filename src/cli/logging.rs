@@ -16,7 +16,7 @@ pub enum LogFormat {
 
 /// `RUST_LOG` sets the level. By default a service tells what it does, and other commands warn.
 pub fn init(format: LogFormat, is_service: bool) {
-    let default = if is_service { "info" } else { "warn" };
+    let default = if is_service { "info" } else { "warn,tallyfold::cli::logging=info" };
     let level = EnvFilter::try_from_default_env().unwrap_or_else(|_| default.into());
     // Libraries log URL parameters and lines of password files.
     let only_ours = filter_fn(|event| event.target().starts_with("tallyfold"));
@@ -26,6 +26,14 @@ pub fn init(format: LogFormat, is_service: bool) {
         LogFormat::Json => layer.json().flatten_event(true).boxed(),
     };
     tracing_subscriber::registry().with(level).with(only_ours).with(layer).init();
+}
+
+/// What writes a line that a command always shows.
+pub fn announcer(format: LogFormat, is_service: bool) -> fn(&str) {
+    match is_service || format == LogFormat::Json {
+        true => |line| tracing::info!("{line}"),
+        false => |line| eprintln!("{line}"),
+    }
 }
 
 pub fn report(error: Error, format: LogFormat) {

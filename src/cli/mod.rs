@@ -65,6 +65,9 @@ struct Common {
         default_value = "text"
     )]
     log_format: LogFormat,
+    /// How the command says which database it uses, unless its output does.
+    #[arg(skip)]
+    announce: Option<fn(&str)>,
 }
 
 #[derive(Subcommand)]
@@ -87,14 +90,22 @@ enum Command {
 
 impl Common {
     fn plan(&self, needs: Needs) -> Result<Arc<Plan>> {
-        Ok(Arc::new(config::load_for(needs, &self.config).map_err(Box::new)?))
+        let plan = config::load_for(needs, &self.config).map_err(Box::new)?;
+        if let Some(announce) = self.announce.filter(|_| needs == Needs::Everything) {
+            announce(&format!("using {}", plan.database.describe()));
+        }
+        Ok(Arc::new(plan))
     }
 }
 
 /// Exit 0 is success, 1 a failure or a difference found, 2 bad usage or configuration.
 pub fn main() -> ExitCode {
-    let Cli { command, common } = Cli::parse();
-    logging::init(common.log_format, matches!(command, Command::Run(_)));
+    let Cli { command, mut common } = Cli::parse();
+    let is_service = matches!(command, Command::Run(_));
+    logging::init(common.log_format, is_service);
+    if !matches!(command, Command::Check(_) | Command::Status(_)) {
+        common.announce = Some(logging::announcer(common.log_format, is_service));
+    }
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let runtime = runtime.expect("threads can be started");

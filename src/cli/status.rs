@@ -32,6 +32,10 @@ pub struct Args {
 impl Args {
     pub async fn run(self, common: &Common) -> Result<()> {
         let plan = common.plan(Needs::Everything)?;
+        if !self.json {
+            // Before all else, since it may be why the rest fails.
+            print(format_args!("{}\n", printable(&plan.database.describe())))?;
+        }
         let store = Store::open_existing(&plan.database)?;
         let inspector = Inspector::new(&plan.kafka, Isolation::Uncommitted)?;
         let status = status::read(&plan, &store, &inspector).await;

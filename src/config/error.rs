@@ -13,7 +13,7 @@ use crate::expr::Problem;
 const HARMLESS_SECTIONS: [&str; 4] = ["streams", "rollups", "flush", "rejects"];
 /// Signs of a credential that strayed into one of them.
 const SECRET_SIGNS: [&str; 7] = ["pass", "secret", "token", "credential", "sasl", "ssl.", "://"];
-const HIDDEN: &str = "(not shown)";
+pub const HIDDEN: &str = "(not shown)";
 
 /// A problem, and the bytes of the file that it is about.
 pub struct Fault {

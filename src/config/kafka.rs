@@ -69,11 +69,22 @@ pub fn read(table: &Table<'_>) -> Result<KafkaSettings, Fault> {
     let mut properties = Vec::new();
     collect(&table.table("properties")?, "", &mut properties)?;
     Ok(KafkaSettings {
-        brokers: table.address("brokers", "\"localhost:9092\"", Item::nonempty_text)?,
+        brokers: table.address("brokers", "\"localhost:9092\"", brokers)?,
         group: table.optional("group", Item::nonempty_text)?.unwrap_or_else(|| "tallyfold".into()),
         workers: table.optional("workers", |item| item.count(1..=256))?.unwrap_or(1),
         properties,
     })
+}
+
+/// Errors name the brokers, so a login must not pass for one.
+fn brokers(item: &Item<'_>) -> Result<String, Fault> {
+    match item.nonempty_text()? {
+        list if list.contains(['@', '=']) => {
+            Err(item
+                .must_be("host:port, separated by commas; a login belongs in [kafka.properties]"))
+        }
+        list => Ok(list),
+    }
 }
 
 /// TOML reads an unquoted `sasl.username` as nested tables.

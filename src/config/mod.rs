@@ -1,5 +1,6 @@
 //! The configuration file, checked and turned into a plan.
 
+mod address;
 mod error;
 mod fields;
 mod kafka;

@@ -39,12 +39,7 @@ fn database_url(item: &Item<'_>) -> Result<String, Fault> {
     let url = text.trim();
     match url.split_once(':') {
         Some(("postgres" | "postgresql" | "mysql" | "mariadb", rest)) if rest.starts_with("//") => {
-            Url::parse(url).map(|_| url.into()).map_err(|cause| {
-                item.fault(
-                    Problem::new(format!("the database's URL is malformed: {cause}"))
-                        .help("percent-encode any / ? # @ or % in its password"),
-                )
-            })
+            check_server_url(url).map(|()| url.into()).map_err(|problem| item.fault(problem))
         }
         // A path that the environment gives is relative to the shell that gave it.
         Some(("sqlite", _)) if !item.written().is_some_and(|written| written.contains(url)) => {
@@ -60,6 +55,20 @@ fn database_url(item: &Item<'_>) -> Result<String, Fault> {
         }),
         _ => Err(item.must_be("a postgres://, mysql://, mariadb:// or sqlite:// URL")),
     }
+}
+
+fn check_server_url(url: &str) -> Result<(), Problem> {
+    let url = Url::parse(url).map_err(|cause| {
+        Problem::new(format!("the database's URL is malformed: {cause}"))
+            .help("percent-encode any / ? # @ or % in its password")
+    })?;
+    // It would go to the server as a name, and into the server's log.
+    if url.path().contains('=') || url.host_str().is_some_and(|host| host.contains('=')) {
+        return Err(Problem::new("the database's URL has a parameter in its host or path").help(
+            "write USER:PASSWORD@HOST/DATABASE?NAME=VALUE&NAME=VALUE, and %3D for an = in a name",
+        ));
+    }
+    Ok(())
 }
 
 pub fn registry(table: &Table<'_>) -> Result<Option<RegistrySettings>, Fault> {

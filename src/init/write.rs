@@ -53,10 +53,19 @@ impl Services {
                 }
             }
         }
-        services.text += "\n[database]\n\
-            # postgres://, mysql:// or sqlite://. Without the variable, a file beside this one.\n\
-            url = \"${DATABASE_URL:-sqlite://tallyfold.db}\"\n";
         services
+    }
+
+    /// With `has_url`, the variable is set now. A file must then never stand in for that database.
+    pub fn add_database(&mut self, has_url: bool) {
+        self.text += "\n[database]\n# postgres://, mysql:// or sqlite://.";
+        self.text += match has_url {
+            true => "\nurl = \"${DATABASE_URL}\"\n",
+            false => {
+                " Without the variable, a file beside this one.\n\
+                 url = \"${DATABASE_URL:-sqlite://tallyfold.db}\"\n"
+            }
+        };
     }
 
     pub fn add_registry(&mut self, url: &str) {
@@ -85,7 +94,7 @@ impl Services {
 }
 
 fn has_login(url: &str) -> bool {
-    url.contains("://") && url.contains(['@', '?'])
+    url.contains("://") && url.contains(['@', '?', '=', ';', '#'])
 }
 
 pub fn stream_and_rollup(topic: &Topic<'_>, format: Format, chosen: Vec<(Profile, Use)>) -> String {

@@ -72,11 +72,7 @@ impl Http {
                 .build()
                 .map_err(|error| format!("the registry's client: {}", root_cause(error)))?,
             credentials: credentials(settings)?,
-            name: format!(
-                "{}{}",
-                base.origin().ascii_serialization(),
-                base.path().trim_end_matches('/')
-            ),
+            name: settings.describe(),
             base,
         })
     }

@@ -25,6 +25,8 @@ const KAFKA_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Serialize)]
 pub struct Status {
+    /// Which one this was read from.
+    pub database: String,
     pub rollups: Vec<RollupStatus>,
     /// Why some lag is unknown.
     pub kafka_errors: BTreeSet<String>,
@@ -120,6 +122,7 @@ pub async fn read(plan: &Plan, store: &Store, inspector: &Inspector) -> Result<S
         summary(rollup, stored, ends[&*rollup.topic].as_ref().ok(), now_us, fresh_seconds)
     };
     Ok(Status {
+        database: plan.database.describe(),
         rollups: plan.rollups().zip(stored).map(describe).collect(),
         kafka_errors: ends.values().filter_map(|e| Some(e.as_ref().err()?.to_string())).collect(),
     })

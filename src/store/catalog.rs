@@ -136,6 +136,9 @@ async fn steps(
     let mut steps = Vec::new();
     let has_books = has_books(tx).await?;
     if !has_books {
+        if let Some(fault) = tx.encoding_fault().await? {
+            return Err(Error::Refused(fault));
+        }
         // Even with IF NOT EXISTS, creating a schema takes a right that few roles have.
         let mut lacks_schema = false;
         if let Some(schema) = &dialect.schema {

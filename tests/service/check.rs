@@ -3,7 +3,10 @@
 use crate::on_databases;
 use crate::support::{Config, Database, Engine, Setup, Topic, USAGE, setting, unique_name, usage};
 
-on_databases!([postgres Postgres, mysql Mysql, mariadb Mariadb, sqlite Sqlite]: a_sound_setup_passes_and_is_left_as_it_was);
+on_databases!([postgres Postgres, mysql Mysql, mariadb Mariadb, sqlite Sqlite]:
+    a_sound_setup_passes_and_is_left_as_it_was,
+    a_generated_column_of_the_users_is_no_problem,
+);
 on_databases!([postgres Postgres, mysql Mysql, mariadb Mariadb]: missing_rights_are_problems);
 
 fn a_sound_setup_passes_and_is_left_as_it_was(engine: Engine) {
@@ -18,6 +21,24 @@ fn a_sound_setup_passes_and_is_left_as_it_was(engine: Engine) {
     let changed = setup.config.with("rollups.daily.bucket = 'hour'");
     changed.run(&["check"]).exits(1).says(&["another definition"]);
     setup.assert_exact();
+}
+
+fn a_generated_column_of_the_users_is_no_problem(engine: Engine) {
+    let setup = Setup::new(engine, 1, USAGE);
+    setup.send(20);
+    setup.config.catch_up();
+    let kind = match engine {
+        Engine::Postgres => "STORED",
+        Engine::Sqlite => "VIRTUAL",
+        _ => "STORED FIRST",
+    };
+    setup.database.execute(&format!(
+        "ALTER TABLE daily ADD COLUMN cents bigint GENERATED ALWAYS AS (calls * 3) {kind}"
+    ));
+    setup.config.run(&["check"]).exits(0).says(&["has the rights needed"]);
+    setup.send(20);
+    setup.config.catch_up();
+    assert_eq!(setup.database.number("SELECT sum(cents) FROM daily"), 120);
 }
 
 fn missing_rights_are_problems(engine: Engine) {

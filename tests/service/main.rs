@@ -2,6 +2,8 @@
 
 mod support;
 
+mod addresses;
+mod authorities;
 mod bad_events;
 mod changes;
 mod check;
@@ -10,6 +12,7 @@ mod crashes;
 mod dashboard;
 mod database_setup;
 mod demo;
+mod encodings;
 mod files;
 mod formats;
 mod gaps;

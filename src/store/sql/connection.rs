@@ -5,15 +5,13 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use sqlx::error::BoxDynError;
-use sqlx::mysql::MySqlConnectOptions;
-use sqlx::postgres::PgConnectOptions;
-use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{
-    Arguments, AssertSqlSafe, ConnectOptions, Connection as _, Database, Encode, MySql,
-    MySqlConnection, PgConnection, Sqlite, SqliteConnection, Type,
+    Arguments, AssertSqlSafe, Connection as _, Database, Encode, MySql, MySqlConnection,
+    PgConnection, Sqlite, SqliteConnection, Type,
 };
 use tokio::sync::Semaphore;
 
+use super::connector::Connector;
 use super::datum::{date_text, time_text};
 use super::{Column, Datum, Dialect, Engine, P, SqlType, mysql, postgres, sqlite};
 use crate::config::DatabaseSettings;
@@ -29,13 +27,7 @@ pub struct Pool {
     pub(super) writers: Arc<Semaphore>,
     pub(super) readers: Arc<Semaphore>,
     pub(super) idle: Mutex<Vec<Connection>>,
-    options: Options,
-}
-
-enum Options {
-    Postgres(PgConnectOptions),
-    MySql(MySqlConnectOptions),
-    Sqlite(SqliteConnectOptions),
+    connector: Connector,
 }
 
 pub(super) enum Connection {
@@ -55,23 +47,8 @@ pub(super) struct Parameters<'a> {
 impl Pool {
     /// Connects only when first used. `may_create` lets it create a SQLite file.
     pub fn new(settings: &DatabaseSettings, may_create: bool) -> Result<Self> {
-        let url = settings.url.expose();
-        let (engine, options) = match url.split(':').next() {
-            Some("sqlite") => {
-                let options = sqlite::options(url, may_create, settings.timeout / 2);
-                (Engine::Sqlite, options.map(Options::Sqlite))
-            }
-            Some("mysql" | "mariadb") => (Engine::MySql, mysql::options(url).map(Options::MySql)),
-            _ => (Engine::Postgres, postgres::options(url).map(Options::Postgres)),
-        };
-        // The library's own message can quote a part of the URL.
-        let options = options.map_err(|_| {
-            Error::Refused(
-                "`database.url` is not a valid URL or has an invalid parameter\n\
-                 help: percent-encode characters such as @ / # ? in the password"
-                    .into(),
-            )
-        })?;
+        let connector = Connector::new(settings, may_create)?;
+        let engine = connector.engine;
         let writers = if engine == Engine::Sqlite { 1 } else { TRANSACTIONS };
         Ok(Self {
             dialect: Dialect { engine, schema: settings.schema.clone() },
@@ -79,7 +56,7 @@ impl Pool {
             writers: Arc::new(Semaphore::new(writers)),
             readers: Arc::new(Semaphore::new(TRANSACTIONS)),
             idle: Mutex::default(),
-            options,
+            connector,
         })
     }
 
@@ -96,17 +73,19 @@ impl Pool {
     }
 
     pub(super) async fn connect(&self) -> Result<Connection> {
-        let connect = async {
-            match &self.options {
-                Options::Postgres(options) => options.connect().await.map(Connection::Postgres),
-                Options::MySql(options) => options.connect().await.map(Connection::MySql),
-                Options::Sqlite(options) => options.connect().await.map(Connection::Sqlite),
+        within(self.timeout, self.connector.connect()).await.map_err(|error| {
+            let is_server = self.dialect.engine != Engine::Sqlite;
+            let refusal = error.as_database_error().filter(|_| is_server);
+            let refusal = refusal.map(|it| self.connector.settings.redact(it.message()));
+            match self.classify(error) {
+                Error::Unavailable(cause) | Error::TimedOut(cause) => {
+                    Error::Unavailable(refusal.unwrap_or(cause))
+                }
+                Error::Denied(cause) | Error::Failed(cause) if is_server => {
+                    Error::Denied(refusal.unwrap_or(cause))
+                }
+                other => other,
             }
-        };
-        self.in_time(connect).await.map_err(|error| match error {
-            Error::TimedOut(cause) => Error::Unavailable(cause),
-            Error::Failed(cause) if self.dialect.engine != Engine::Sqlite => Error::Denied(cause),
-            other => other,
         })
     }
 

@@ -1,8 +1,11 @@
 //! One way to talk to three databases. `postgres`, `mysql` and `sqlite` hold what differs.
 
+mod authority;
 mod connection;
+mod connector;
 mod datum;
 mod dialect;
+mod encoding;
 mod mysql;
 mod postgres;
 mod sqlite;
