@@ -55,8 +55,8 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, service: database }
             exp_annotations:
-              summary: tallyfold cannot reach its database
-              description: It waits and goes on by itself. Its log has the error; a restart does not help.
+              summary: tallyfold cannot use its database
+              description: It is down, lacks a topic or a right, or takes no writes. The log has the error; a restart does not help.
 
   - name: fires when any process stays behind
     interval: 1m

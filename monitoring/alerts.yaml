@@ -23,8 +23,8 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "tallyfold cannot reach its {{ $labels.service }}"
-          description: It waits and goes on by itself. Its log has the error; a restart does not help.
+          summary: "tallyfold cannot use its {{ $labels.service }}"
+          description: It is down, lacks a topic or a right, or takes no writes. The log has the error; a restart does not help.
       - alert: TallyfoldTotalsStale
         expr: max by (namespace, job, rollup) (tallyfold_freshness_seconds) > 300
         for: 10m

@@ -30,17 +30,17 @@ metrics! {
     );
     LAG: IntGaugeVec = register_int_gauge_vec!(
         "tallyfold_lag_offsets",
-        "Offsets not yet stored, over the partitions that this process owns.",
+        "Offsets not yet stored, on this process's share of the partitions. Sum it over processes.",
         &["rollup"]
     );
     FRESHNESS: GaugeVec = register_gauge_vec!(
         "tallyfold_freshness_seconds",
-        "All that was published longer ago than this, on this process's partitions, is in the table.",
+        "All that was published longer ago than this, on any partition, is in the table.",
         &["rollup"]
     );
     STOPPED: IntGaugeVec = register_int_gauge_vec!(
         "tallyfold_stopped_partitions",
-        "Partitions on which the rollup has stopped.",
+        "Partitions of this process's share on which the rollup has stopped. Sum it over processes.",
         &["rollup"]
     );
     FLUSH_SECONDS: HistogramVec = register_histogram_vec!(
@@ -80,7 +80,7 @@ metrics! {
     );
     SERVICE_UP: IntGaugeVec = register_int_gauge_vec!(
         "tallyfold_service_up",
-        "Whether the last call to kafka, the database or the registry got through.",
+        "Whether kafka, the database or the registry gives this process what it needs.",
         &["service"]
     );
 }

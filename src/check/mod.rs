@@ -12,8 +12,10 @@ use serde::Serialize;
 use crate::config::{Plan, Stream};
 use crate::error::{Error, Result};
 use crate::kafka::{self, Inspector, Isolation, Sample};
+use crate::pipeline::Lookout;
 use crate::registry::Registry;
 use crate::rollup::Function;
+use crate::store::Store;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -79,13 +81,13 @@ pub async fn services(plan: &Plan, sample_size: u32) -> Result<Vec<Finding>> {
     }
 
     let inspector = Inspector::new(&plan.kafka, Isolation::Committed)?;
-    let mut readable_topic = None;
+    let mut readable_topics = Vec::new();
     for stream in plan.streams.iter().filter(|stream| !stream.rollups.is_empty()) {
         let checked = check_stream(plan, stream, &inspector, registry.as_ref(), sample_size).await;
         match checked {
             Ok(more) => {
                 findings.extend(more);
-                readable_topic = Some(&stream.topic);
+                readable_topics.push(stream.topic.as_str());
             }
             // Every other topic would wait only to say the same.
             Err(Error::Kafka(error @ kafka::Error::Denied(_))) => {
@@ -95,16 +97,21 @@ pub async fn services(plan: &Plan, sample_size: u32) -> Result<Vec<Finding>> {
             Err(error) => findings.push(Finding::problem(format!("stream {}", stream.name), error)),
         }
     }
-    if let Some(topic) = readable_topic {
+    if !readable_topics.is_empty() {
+        let store = Store::open_existing(&plan.database)?;
         let subject = format!("group {}", plan.kafka.group);
-        findings.push(match kafka::may_describe_group(&plan.kafka, topic) {
-            Ok(true) => Finding::ok(subject, "its coordinator answers this user"),
-            Ok(false) => Finding::problem(
-                subject,
-                "Kafka does not let this user use it\nhelp: grant Read on the group",
-            ),
-            Err(error) => Finding::problem(subject, error),
-        });
+        findings.push(
+            match Lookout::new(&plan.kafka, &readable_topics, store, None)?.check().await {
+                Ok(()) => Finding::ok(
+                    subject,
+                    "this user may describe it, and no other deployment uses it",
+                ),
+                Err(Error::Store(_)) => {
+                    Finding::warning(subject, "without the database, its users can't be told apart")
+                }
+                Err(error) => Finding::problem(subject, error),
+            },
+        );
     }
     Ok(findings)
 }

@@ -57,10 +57,11 @@ pub async fn serve(plan: &Arc<Plan>, health: Arc<Health>) -> Result<SocketAddr> 
     Ok(address)
 }
 
-async fn readiness(State(health): State<Arc<Health>>) -> (StatusCode, &'static str) {
-    if health.is_ready() {
-        (StatusCode::OK, "ready\n")
+async fn readiness(State(health): State<Arc<Health>>) -> (StatusCode, String) {
+    let troubles: Vec<_> = health.troubles().iter().map(ToString::to_string).collect();
+    if troubles.is_empty() {
+        (StatusCode::OK, "ready\n".into())
     } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
+        (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {}\n", troubles.join("; ")))
     }
 }

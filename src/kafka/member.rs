@@ -1,10 +1,10 @@
 //! A member of the consumer group: it learns which partitions are ours, and commits offsets for
-//! lag tools. Those offsets are never read back.
+//! lag tools. Those offsets are never read back; the marks that go with them are.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
@@ -13,7 +13,8 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use super::client::{Context, consumer_config, create, drain};
-use super::{Error, Result};
+use super::group::refusal;
+use super::{Error, Mark, Result};
 use crate::config::KafkaSettings;
 
 /// KIP-848 takes these from the broker, and refuses them. A short session is safe, since an owner
@@ -23,6 +24,16 @@ const CLASSIC_DEFAULTS: [(&str, &str); 3] = [
     ("session.timeout.ms", "10000"),
     ("heartbeat.interval.ms", "1000"),
 ];
+
+/// A member that is given no partitions may never hear that it has joined, while one that is refused
+/// hears so again and again. So this long a silence means that it is in.
+const SILENT_JOIN: Duration = Duration::from_secs(15);
+
+pub enum Membership {
+    Joining,
+    Joined,
+    Refused(Error),
+}
 
 pub enum Rebalance {
     Assigned(Vec<(String, i32)>),
@@ -34,6 +45,9 @@ pub enum Rebalance {
 pub struct Member {
     consumer: BaseConsumer<MemberContext>,
     revoked: Option<TopicPartitionList>,
+    group: String,
+    /// The membership as last heard of, and when that was.
+    heard: (Membership, Instant),
 }
 
 struct MemberContext {
@@ -67,7 +81,12 @@ impl Member {
         let thread = std::thread::current();
         consumer.set_nonempty_callback(move || thread.unpark());
         consumer.subscribe(topics).map_err(|error| Error::Fatal(error.to_string()))?;
-        Ok(Self { consumer, revoked: None })
+        let heard = (Membership::Joining, Instant::now());
+        Ok(Self { consumer, revoked: None, group: settings.group.clone(), heard })
+    }
+
+    pub fn membership(&self) -> &Membership {
+        if self.heard.1.elapsed() < SILENT_JOIN { &self.heard.0 } else { &Membership::Joined }
     }
 
     /// Keeps the membership alive; call it often, whatever else is down.
@@ -75,6 +94,10 @@ impl Member {
         let mut is_fatal = false;
         drain(&self.consumer, |event| {
             is_fatal |= matches!(event, Err(KafkaError::MessageConsumptionFatal(_)));
+            let code = event.err().and_then(|error| error.rdkafka_error_code());
+            if let Some(error) = code.and_then(|code| refusal(&self.group, code)) {
+                self.heard = (Membership::Refused(error), Instant::now());
+            }
         });
         if is_fatal {
             let cause = self.consumer.client().fatal_error().map(|(_, cause)| cause);
@@ -82,6 +105,9 @@ impl Member {
         }
         let rebalance =
             self.consumer.context().rebalances.lock().expect("no holder panics").pop_front();
+        if let Some(Rebalance::Assigned(_)) = &rebalance {
+            self.heard.0 = Membership::Joined;
+        }
         if let Some(Rebalance::Revoked(partitions)) = &rebalance {
             let list = self.revoked.get_or_insert_default();
             for (topic, partition) in partitions {
@@ -98,16 +124,19 @@ impl Member {
         }
     }
 
-    /// A failure costs nothing but a stale figure in lag tools.
-    pub fn commit(&self, offsets: &[(&str, i32, i64)]) {
+    /// A failure costs nothing but a stale figure in lag tools, and a stale mark.
+    pub fn commit(&self, offsets: &[(&str, i32, i64)], mark: Option<&Mark>) {
+        if offsets.is_empty() {
+            return;
+        }
+        let metadata = mark.map(Mark::to_string);
         let mut list = TopicPartitionList::with_capacity(offsets.len());
         for (topic, partition, offset) in offsets {
-            let added = list.add_partition(topic, *partition).set_offset(Offset::Offset(*offset));
-            log_failure("commit offsets", added);
+            let mut entry = list.add_partition(topic, *partition);
+            metadata.iter().for_each(|metadata| entry.set_metadata(metadata));
+            log_failure("commit offsets", entry.set_offset(Offset::Offset(*offset)));
         }
-        if !offsets.is_empty() {
-            log_failure("commit offsets", self.consumer.commit(&list, CommitMode::Async));
-        }
+        log_failure("commit offsets", self.consumer.commit(&list, CommitMode::Async));
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod client;
 mod embedded;
+mod group;
 mod inspector;
 mod member;
 mod oidc;
@@ -16,12 +17,13 @@ mod sample;
 
 pub use client::{Context, client_config, create};
 pub use embedded::start_embedded_broker;
+pub use group::{Group, Mark};
 pub use inspector::{Inspector, Isolation};
-pub use member::{Member, Rebalance};
+pub use member::{Member, Membership, Rebalance};
 pub use publisher::{Publisher, Undelivered};
 pub use raw::Message;
 pub use reader::{Failure, Reader, Run};
-pub use sample::{Sample, may_describe_group};
+pub use sample::Sample;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -35,6 +37,9 @@ pub enum Error {
     NoTopic(String),
     #[error("Kafka does not let this user see the topic {0}\nhelp: grant Describe and Read on it")]
     Forbidden(String),
+    /// The cause ends in a line of help.
+    #[error("Kafka does not let this process join the group {group}: {cause}")]
+    GroupRefused { group: String, cause: &'static str },
     #[error("`kafka.properties` is invalid: {0}")]
     Settings(String),
     #[error("the Kafka client failed for good: {0}")]

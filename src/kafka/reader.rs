@@ -45,6 +45,7 @@ pub struct Failure {
     pub is_corrupt: bool,
     /// The offset is not, or no longer, in the log.
     pub is_out_of_range: bool,
+    pub is_forbidden: bool,
     pub cause: String,
 }
 
@@ -134,6 +135,7 @@ fn classify(run: &[Message]) -> Run<'_> {
                 BadMessage | BadCompression | InvalidMessage | NotImplemented
             ),
             is_out_of_range: code == AutoOffsetReset,
+            is_forbidden: code == RDKafkaErrorCode::TopicAuthorizationFailed,
             cause: run[0]
                 .payload()
                 .map_or(code.to_string(), |text| String::from_utf8_lossy(text).into()),

@@ -1,14 +1,9 @@
-//! A look at Kafka that leaves no trace: a topic's newest records, and the right to the group.
+//! A look at Kafka that leaves no trace: a topic's newest records.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use rdkafka::TopicPartitionList;
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::RDKafkaErrorCode;
-
-use super::client::consumer_config;
-use super::{Context, Error, Inspector, Isolation, Reader, Result, Run, create};
+use super::{Error, Inspector, Isolation, Reader, Result, Run};
 use crate::config::KafkaSettings;
 use crate::decode::{OwnedRecord, Record};
 use crate::progress::Bounds;
@@ -84,22 +79,4 @@ fn read_tails(
         Some(cause) => Err(Error::Unavailable(format!("can't read {topic}: {cause}"))),
         None => Ok(found),
     }
-}
-
-/// Whether this user may describe the group. Trying more would mean joining it. It blocks.
-pub fn may_describe_group(settings: &KafkaSettings, topic: &str) -> Result<bool> {
-    let config = consumer_config(settings, &[]);
-    let consumer: BaseConsumer<Context> = create(&config, Context::new(&config))?;
-    consumer.context().log_in(consumer.client());
-    let mut partitions = TopicPartitionList::new();
-    partitions.add_partition(topic, 0);
-    let Err(error) = consumer.committed_offsets(partitions, DEADLINE) else { return Ok(true) };
-    // A refusal to name the coordinator comes as an event, while the call itself times out.
-    let mut errors = vec![error.clone()];
-    super::client::drain(&consumer, |event| errors.extend(event.err()));
-    let refusal = Some(RDKafkaErrorCode::GroupAuthorizationFailed);
-    if errors.iter().any(|error| error.rdkafka_error_code() == refusal) {
-        return Ok(false);
-    }
-    Err(Error::Unavailable(format!("the group {}: {error}", settings.group)))
 }

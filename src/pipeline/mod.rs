@@ -2,10 +2,15 @@
 
 mod caught_up;
 mod feed;
+mod gauges;
+mod health;
+mod heartbeat;
 mod job;
+mod monitor;
 mod partition;
 mod patience;
 mod slot;
+mod strangers;
 mod survey;
 mod worker;
 mod writer;
@@ -18,8 +23,10 @@ use dashmap::DashMap;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
+pub use health::{Health, Trouble};
 pub use job::{Opened, Outcome};
 pub use slot::Slot;
+pub use strangers::Lookout;
 
 use crate::config::Plan;
 use crate::error::{Error, Result};
@@ -28,6 +35,9 @@ use crate::registry::Registry;
 use crate::rollup::Shape;
 use crate::store::{self, Changes, Store};
 use caught_up::Goal;
+use health::Phase;
+use heartbeat::Identity;
+use monitor::Monitor;
 use patience::Patience;
 use slot::SlotStatus;
 use survey::Survey;
@@ -45,23 +55,12 @@ pub enum Mode {
     CatchUpAlone,
 }
 
-/// What probes ask.
-#[derive(Default)]
-pub struct Health {
-    ready: AtomicBool,
-}
-
-impl Health {
-    /// Whether workers run, and Kafka and the database answer.
-    pub fn is_ready(&self) -> bool {
-        self.ready.load(Ordering::Relaxed)
-    }
-}
-
 /// What workers, writers and the supervisor share. None of it is touched per event.
 struct Shared {
     plan: Arc<Plan>,
     mode: Mode,
+    identity: Identity,
+    health: Arc<Health>,
     /// A rollup is known by its position here.
     shapes: Vec<Arc<Shape>>,
     store: Store,
@@ -104,6 +103,8 @@ pub async fn run(
     let registry = Registry::of(&plan)?;
     let shared = Arc::new(Shared {
         mode,
+        identity: Identity::new(),
+        health,
         shapes: plan.rollups().map(Shape::of).collect(),
         store: Store::open(&plan.database)?,
         inspector: Inspector::new(&plan.kafka, Isolation::Uncommitted)?,
@@ -116,6 +117,7 @@ pub async fn run(
         is_stopping: AtomicBool::new(false),
         plan,
     });
+    let mut monitor = Monitor::new(&shared)?;
     let mut stop = std::pin::pin!(stop);
     let goal = tokio::select! {
         goal = start(&shared) => goal?,
@@ -123,6 +125,14 @@ pub async fn run(
     };
 
     let mut tasks = JoinSet::new();
+    let early_end = tokio::select! {
+        outcome = monitor.start(&mut tasks) => outcome.err().map(Err),
+        () = &mut stop => Some(Ok(())),
+    };
+    if let Some(outcome) = early_end {
+        let _ = tokio::time::timeout(LEAVE_DEADLINE, monitor.end()).await;
+        return outcome;
+    }
     let writers = (0..shared.shapes.len()).map(|rollup| {
         // It needs no bound of its own: a worker has one flush and one load out for a rollup.
         let (sender, jobs) = mpsc::unbounded_channel();
@@ -130,7 +140,6 @@ pub async fn run(
         sender
     });
     let writers: Vec<_> = writers.collect();
-    tasks.spawn(survey::run(shared.clone(), health.clone()));
     let (exit_sender, mut exits) = mpsc::unbounded_channel();
     let partitions = goal.as_ref().filter(|_| mode == Mode::CatchUpAlone).map(Goal::partitions);
     let spawn =
@@ -142,6 +151,7 @@ pub async fn run(
     let outcome = tokio::select! {
         () = stop => Ok(()),
         outcome = async { goal.as_ref().expect("is checked below").reached(&shared).await }, if goal.is_some() => outcome,
+        error = monitor.conflict() => Err(error),
         exit = exits.recv() => Err(match exit {
             Some(Exit::Failed(error)) => error,
             _ => Error::Failed("a worker ended unexpectedly".into()),
@@ -149,7 +159,7 @@ pub async fn run(
         _ = tasks.join_next() => Err(Error::Failed("a writer ended unexpectedly".into())),
     };
 
-    health.ready.store(false, Ordering::Relaxed);
+    shared.health.enter(Phase::Stopping);
     shared.is_stopping.store(true, Ordering::Relaxed);
     workers.iter().for_each(std::thread::Thread::unpark);
     let flushed = async {
@@ -160,7 +170,7 @@ pub async fn run(
     let _ =
         tokio::time::timeout(shared.plan.flush.deadline + Duration::from_secs(1), flushed).await;
     // The channel closes once every worker has left the group.
-    let left = async { tokio::join!(exits.recv(), shared.store.close()) };
+    let left = async { tokio::join!(exits.recv(), monitor.end()) };
     let _ = tokio::time::timeout(LEAVE_DEADLINE, left).await;
     tracing::info!("stopped");
     outcome
@@ -169,10 +179,11 @@ pub async fn run(
 /// Waits for the services, and readies the tables. A refused login is not waited for here, where
 /// it is nearly always a typing error.
 async fn start(shared: &Shared) -> Result<Option<Goal>> {
-    let mut patience = Patience::new();
+    let (mut patience, reporter) = (Patience::new(), shared.health.reporter(None));
     loop {
         match try_start(shared).await {
             Err(error) if error.passes() && !error.is_denied() && !patience.is_out_for(&error) => {
+                reporter.set(Some(Trouble::of(&error)));
                 patience.wait(&error).await;
             }
             outcome => return outcome,

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::error::Error;
-use crate::{kafka, metrics};
+use crate::kafka;
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
@@ -29,30 +29,16 @@ impl Patience {
     }
 
     pub fn warn(&mut self, error: &Error) {
-        match error {
-            Error::Store(_) => set_up("database", false),
-            Error::Kafka(kafka::Error::Unavailable(_) | kafka::Error::Denied(_)) => {
-                set_up("kafka", false)
-            }
-            _ => {}
-        }
         if self.warned_at.is_none_or(|at| at.elapsed() >= WARN_EVERY) {
             self.warned_at = Some(Instant::now());
             tracing::warn!("waiting, and nothing is lost: {error}");
         }
     }
 
-    /// Whether a run that is meant to end should give up on its topic.
+    /// Whether a run that is meant to end should give up on its topic or group.
     pub fn is_out_for(&self, error: &Error) -> bool {
-        matches!(error, Error::Kafka(kafka::Error::NoTopic(_) | kafka::Error::Forbidden(_)))
+        use kafka::Error::{Forbidden, GroupRefused, NoTopic};
+        matches!(error, Error::Kafka(NoTopic(_) | Forbidden(_) | GroupRefused { .. }))
             && self.since.elapsed() > TOPIC_GRACE
     }
-}
-
-pub fn set_up(service: &str, is_up: bool) {
-    metrics::SERVICE_UP.with_label_values(&[service]).set(is_up.into());
-}
-
-pub fn is_up(service: &str) -> bool {
-    metrics::SERVICE_UP.with_label_values(&[service]).get() == 1
 }

@@ -1,35 +1,55 @@
 //! Looks at the topics every second, for lag, freshness and signs that a log was replaced.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::patience::{Patience, is_up, set_up};
-use super::{Health, Shared, now_us};
+use super::health::Trouble;
+use super::patience::Patience;
+use super::{Shared, now_us};
+use crate::error::Error;
+use crate::kafka;
 use crate::progress::LogId;
-use crate::{kafka, metrics};
 
 const EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default)]
 pub struct Survey {
+    /// Each as it was last seen.
     topics: HashMap<String, Sighting>,
+    missing: HashSet<String>,
 }
 
 #[derive(Clone)]
-struct Sighting {
-    /// Taken before the rest was asked for, so all that was published before then lies below `ends`.
+pub struct Sighting {
+    /// Taken before the rest was asked for, so all that was published before then lies below the ends.
     at_us: i64,
-    log: LogId,
-    ends: Vec<Option<i64>>,
+    pub log: LogId,
+    pub partitions: Vec<SeenPartition>,
+}
+
+#[derive(Clone, Copy)]
+pub struct SeenPartition {
+    pub first_seen_at: i64,
+    /// Where it started at that time.
+    first_start: i64,
+    /// `None` while it has no leader.
+    end: Option<i64>,
+    last_known_end: i64,
+}
+
+impl SeenPartition {
+    /// The lag of a rollup that has stored this offset, or nothing of this log.
+    pub fn offsets_past(&self, stored: Option<i64>) -> i64 {
+        (self.last_known_end - stored.unwrap_or(self.first_start)).max(0)
+    }
 }
 
 impl Survey {
     /// A partition's end in this log, and a time before it was fetched.
     pub fn end(&self, topic: &str, log: &LogId, partition: i32) -> Option<(i64, i64)> {
         let sighting = self.topics.get(topic).filter(|sighting| sighting.log == *log)?;
-        Some(((*sighting.ends.get(partition as usize)?)?, sighting.at_us))
+        Some((sighting.partitions.get(partition as usize)?.end?, sighting.at_us))
     }
 
     /// Whether the topic has been seen in another log since `since_us`.
@@ -37,64 +57,65 @@ impl Survey {
         let sighting = self.topics.get(topic).filter(|sighting| sighting.at_us > since_us);
         sighting.is_some_and(|sighting| log.mismatch(&sighting.log).is_some())
     }
+
+    pub fn sighting(&self, topic: &str) -> Option<&Sighting> {
+        self.topics.get(topic)
+    }
+
+    pub fn is_missing(&self, topic: &str) -> bool {
+        self.missing.contains(topic)
+    }
 }
 
-pub async fn run(shared: Arc<Shared>, health: Arc<Health>) {
-    let flush = shared.plan.flush;
-    for (budget, bytes) in
-        [("totals", flush.max_memory_bytes), ("repeats", flush.max_repeat_memory_bytes)]
-    {
-        metrics::MEMORY_LIMIT.with_label_values(&[budget]).set(bytes as i64);
-    }
-    set_up("database", true);
-    let (started_us, mut patience) = (now_us(), Patience::new());
-    loop {
-        let mut survey = Survey::clone(&shared.survey.borrow());
-        for topic in shared.topics() {
-            match sight(&shared, topic).await {
-                Ok(sighting) => {
-                    set_up("kafka", true);
-                    survey.topics.insert(topic.into(), sighting);
+pub fn run(shared: Arc<Shared>) -> impl Future<Output = ()> {
+    let reporter = |_| shared.health.reporter(Some(Trouble::Starting));
+    let reporters: Vec<_> = shared.topics().into_iter().map(reporter).collect();
+    async move {
+        let mut patience = Patience::new();
+        loop {
+            let mut survey = Survey::clone(&shared.survey.borrow());
+            for (topic, reporter) in shared.topics().into_iter().zip(&reporters) {
+                match sight(&shared, topic, survey.sighting(topic)).await.map_err(Error::from) {
+                    Ok(sighting) => {
+                        reporter.set(None);
+                        survey.missing.remove(topic);
+                        survey.topics.insert(topic.into(), sighting);
+                    }
+                    Err(error) => {
+                        let trouble = Trouble::of(&error);
+                        reporter.set(Some(trouble));
+                        survey
+                            .missing
+                            .extend((trouble == Trouble::TopicMissing).then(|| topic.into()));
+                        patience.warn(&error);
+                    }
                 }
-                Err(error) => patience.warn(&error.into()),
             }
+            shared.survey.send_replace(Arc::new(survey));
+            tokio::time::sleep(EVERY).await;
         }
-        set_gauges(&shared, &survey, started_us);
-        shared.survey.send_replace(Arc::new(survey));
-        // With no partition there is no flush to tell that the database is back.
-        if !is_up("database") && shared.board.is_empty() {
-            set_up("database", shared.store.has_books().await.is_ok());
-        }
-        let is_ready =
-            is_up("kafka") && is_up("database") && !shared.is_stopping.load(Ordering::Relaxed);
-        health.ready.store(is_ready, Ordering::Relaxed);
-        tokio::time::sleep(EVERY).await;
     }
 }
 
-async fn sight(shared: &Shared, name: &str) -> kafka::Result<Sighting> {
+async fn sight(shared: &Shared, name: &str, last: Option<&Sighting>) -> kafka::Result<Sighting> {
     let at_us = now_us();
     let topic = shared.inspector.topic(name).await?;
+    let last = last.filter(|last| last.log.mismatch(&topic.log).is_none());
+    let mut partitions = last.map(|last| last.partitions.clone()).unwrap_or_default();
+    partitions.truncate(topic.partitions as usize);
+    let added = Vec::from_iter(partitions.len() as i32..topic.partitions);
+    if !added.is_empty() {
+        let bounds = shared.inspector.bounds(name, &added).await?;
+        partitions.extend(bounds.into_iter().map(|bounds| SeenPartition {
+            first_seen_at: at_us,
+            first_start: bounds.map_or(0, |bounds| bounds.start),
+            end: None,
+            last_known_end: 0,
+        }));
+    }
     let ends = shared.inspector.ends(name, &Vec::from_iter(0..topic.partitions)).await?;
-    Ok(Sighting { at_us, log: topic.log, ends })
-}
-
-fn set_gauges(shared: &Shared, survey: &Survey, started_us: i64) {
-    let now_us = now_us();
-    let mut figures = vec![(0, 0, now_us); shared.shapes.len()];
-    for entry in &shared.board {
-        let (&(rollup, partition), status) = entry.pair();
-        let (lag, stopped, caught_up_at) = &mut figures[rollup];
-        let sighting = survey.topics.get(&shared.shapes[rollup].rollup.topic);
-        let end = sighting.and_then(|sighting| *sighting.ends.get(partition as usize)?);
-        *lag += end.zip(status.stored_offset).map_or(0, |(end, stored)| (end - stored).max(0));
-        *stopped += i64::from(status.stopped.is_some());
-        *caught_up_at = status.caught_up_at.unwrap_or(started_us).min(*caught_up_at);
+    for (partition, end) in partitions.iter_mut().zip(ends) {
+        (partition.end, partition.last_known_end) = (end, end.unwrap_or(partition.last_known_end));
     }
-    for (shape, (lag, stopped, caught_up_at)) in shared.shapes.iter().zip(figures) {
-        let name = [shape.name()];
-        metrics::LAG.with_label_values(&name).set(lag);
-        metrics::STOPPED.with_label_values(&name).set(stopped);
-        metrics::FRESHNESS.with_label_values(&name).set((now_us - caught_up_at) as f64 / 1e6);
-    }
+    Ok(Sighting { at_us, log: topic.log, partitions })
 }

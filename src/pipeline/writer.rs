@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use super::health::{Reporter, Trouble};
 use super::job::{Flush, Job, Load, Opened, Outcome, Reply};
-use super::patience::{Patience, set_up};
+use super::patience::Patience;
 use super::{Shared, now_us};
 use crate::error::{Error, Result};
 use crate::fold::Batch;
@@ -31,12 +32,14 @@ struct Writer {
     shape: Arc<Shape>,
     load_patience: Patience,
     prune_at: Instant,
+    reporter: Reporter,
 }
 
 pub async fn run(shared: Arc<Shared>, rollup: usize, mut jobs: UnboundedReceiver<Job>) {
     let shape = shared.shapes[rollup].clone();
+    let (reporter, load_patience) = (shared.health.reporter(None), Patience::new());
     let mut writer =
-        Writer { shared, rollup, shape, load_patience: Patience::new(), prune_at: Instant::now() };
+        Writer { shared, rollup, shape, load_patience, prune_at: Instant::now(), reporter };
     writer.count(&Flushed::default());
     metrics::FLUSH_FAILURES.with_label_values(&[writer.shape.name()]);
     let mut waiting = Vec::new();
@@ -64,7 +67,6 @@ impl Writer {
         partitions.sort_unstable();
         let opened = match self.open(&partitions).await {
             Ok(opened) => {
-                set_up("database", true);
                 self.load_patience = Patience::new();
                 opened
             }
@@ -185,22 +187,22 @@ impl Writer {
         let (mut patience, mut attempts) = (Patience::new(), 0);
         let outcome = loop {
             let started = Instant::now();
-            let error = match store.flush(&self.shape, batches, now_us()).await {
-                Ok(flushed) => {
-                    set_up("database", true);
-                    metrics::FLUSH_SECONDS
-                        .with_label_values(&[name])
-                        .observe(started.elapsed().as_secs_f64());
-                    self.count(&flushed);
-                    let stored = Outcome::Stored { expired_before: flushed.expired_before };
-                    return flushed
-                        .stored
-                        .iter()
-                        .map(|won| if *won { stored.clone() } else { Outcome::Lost })
-                        .collect();
-                }
-                Err(error) => error,
-            };
+            let error =
+                match self.report(batches, store.flush(&self.shape, batches, now_us()).await) {
+                    Ok(flushed) => {
+                        metrics::FLUSH_SECONDS
+                            .with_label_values(&[name])
+                            .observe(started.elapsed().as_secs_f64());
+                        self.count(&flushed);
+                        let stored = Outcome::Stored { expired_before: flushed.expired_before };
+                        return flushed
+                            .stored
+                            .iter()
+                            .map(|won| if *won { stored.clone() } else { Outcome::Lost })
+                            .collect();
+                    }
+                    Err(error) => error,
+                };
             metrics::FLUSH_FAILURES.with_label_values(&[name]).inc();
             if !error.passes() {
                 let partitions: Vec<_> = batches.iter().map(|batch| batch.partition).collect();
@@ -221,6 +223,17 @@ impl Writer {
             tracing::warn!(rollup = name, "a flush failed, and is tried again: {error}");
         };
         vec![outcome; batches.len()]
+    }
+
+    /// A full disk can still have room for the heartbeat, and for a flush without events.
+    fn report<T>(&self, batches: &[Batch], outcome: store::Result<T>) -> store::Result<T> {
+        match &outcome {
+            _ if batches.iter().all(|batch| batch.to == batch.from) => {}
+            Ok(_) => self.reporter.set(None),
+            Err(store::Error::Unavailable(_)) => self.reporter.failed(Trouble::DatabaseUnavailable),
+            Err(_) => {}
+        }
+        outcome
     }
 
     async fn note_stop(&self, partitions: &[i32], error: &Error) -> String {

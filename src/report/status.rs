@@ -117,7 +117,7 @@ pub async fn read(plan: &Plan, store: &Store, inspector: &Inspector) -> Result<S
     // An idle partition's progress is written every few seconds.
     let fresh_seconds = 10.0 + 3.0 * plan.flush.interval.as_secs_f64();
     let describe = |(rollup, stored): (&Arc<Rollup>, _)| {
-        summary(rollup, stored, ends[&*rollup.topic].as_ref().ok(), now_us, fresh_seconds)
+        summary(rollup, stored, &ends[&*rollup.topic], now_us, fresh_seconds)
     };
     Ok(Status {
         rollups: plan.rollups().zip(stored).map(describe).collect(),
@@ -170,14 +170,15 @@ async fn stored(tx: &mut Transaction, rollup: &Arc<Rollup>) -> Result<Stored> {
 fn summary(
     rollup: &Rollup,
     stored: Stored,
-    ends: Option<&Ends>,
+    from_kafka: &kafka::Result<Ends>,
     now_us: i64,
     fresh_seconds: f64,
 ) -> RollupStatus {
-    let rows = &stored.progress;
-    let count = ends.map_or(0, |(_, ends)| ends.len()).max(rows.len());
+    let (rows, ends) = (&stored.progress, from_kafka.as_ref().ok());
+    // A topic that was re-created may have fewer partitions than there are rows.
+    let count = ends.map_or(rows.len(), |(_, ends)| ends.len());
     let partitions: Vec<_> =
-        (0..count).map(|at| partition(rollup, at, rows.get(at), ends)).collect();
+        (0..count).map(|at| partition(rollup, at, rows.get(at), from_kafka)).collect();
     let caught_up_at = (0..count).map(|at| rows.get(at)?.caught_up_at).min().flatten();
     let freshness_seconds = caught_up_at.map(|at| ((now_us - at).max(0) / 1000) as f64 / 1000.0);
     let state = match &stored.problem {
@@ -203,12 +204,19 @@ fn summary(
     }
 }
 
-fn partition(rollup: &Rollup, at: usize, row: Option<&Progress>, ends: Option<&Ends>) -> Partition {
-    let partition = at as i32;
+fn partition(
+    rollup: &Rollup,
+    at: usize,
+    row: Option<&Progress>,
+    from_kafka: &kafka::Result<Ends>,
+) -> Partition {
+    let (partition, ends) = (at as i32, from_kafka.as_ref().ok());
     // Seen here, it shows also while no process runs that would note it.
     let other_log = row.zip(ends).and_then(|(row, (log, _))| row.log.mismatch(log));
     let end = ends.filter(|_| other_log.is_none()).and_then(|(_, ends)| *ends.get(at)?);
     let unnoted = other_log.map(|stop| stop.describe(&rollup.name, &rollup.topic, partition));
+    let deleted = from_kafka.as_ref().err().filter(|it| matches!(it, kafka::Error::NoTopic(_)));
+    let unnoted = unnoted.or(deleted.map(ToString::to_string));
     let caught_up_at = row.and_then(|row| row.caught_up_at);
     Partition {
         partition,

@@ -253,6 +253,7 @@ fn redefinition(dialect: &Dialect, name: &str, registration: &Registration, anew
     let mut statements = vec![registration.update_statement(dialect, name, anew)];
     if anew {
         let tables = books::tables().into_iter().filter(|table| table.name != rollups::TABLE.name);
+        let tables = tables.filter(|table| table.name != books::processes::TABLE.name);
         statements.extend(
             tables.map(|table| format!("DELETE FROM {} {its_rows}", dialect.table(&table.name))),
         );

@@ -121,6 +121,9 @@ broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=4000
 TEXT
     $production || printf '%s\n' num.network.threads=1 num.io.threads=4 background.threads=2
+    # A topic or group is open to all until a test gives it an ACL. That binds those who log in.
+    $production || printf '%s\n' allow.everyone.if.no.acl.found=true super.users=User:ANONYMOUS \
+        authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 }
 
 configure_registry() {

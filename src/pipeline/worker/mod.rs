@@ -11,18 +11,21 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::feed::Feed;
+use super::health::Trouble;
 use super::job::{Job, Reply, ReplyTo, Ticket};
 use super::partition::{BEHIND, Cursor, LIVE, Move, Partition, Seat};
 use super::slot::Slot;
 use super::{Mode, Shared};
 use crate::error::{Error, Result};
-use crate::kafka::{Member, Reader, Rebalance};
+use crate::kafka::{Member, Reader, Rebalance, Run};
 use crate::metrics;
 use crate::progress::LogId;
 use flushing::{Flushes, Pressure};
+use reports::Reports;
 
 mod flushing;
 mod loading;
+mod reports;
 
 /// The group waits while revoked partitions are flushed, so that may take only this long.
 const REVOKE_DEADLINE: Duration = Duration::from_secs(5);
@@ -57,6 +60,9 @@ pub struct Worker {
     leave_by: Option<Instant>,
     chores_at: Instant,
     recommit_at: Instant,
+    /// The heartbeat in the mark that was last committed.
+    marked_at: Option<i64>,
+    reports: Reports,
 }
 
 impl Worker {
@@ -67,8 +73,9 @@ impl Worker {
         partitions: Option<Vec<(String, i32)>>,
         exits: UnboundedSender<Exit>,
     ) -> Thread {
+        let reports = Reports::new(&shared.health);
         let work = move || {
-            let mut worker = Self::new(shared, writers);
+            let mut worker = Self::new(shared, writers, reports);
             // Its partitions would stand still while the process looked healthy.
             let outcome = catch_unwind(AssertUnwindSafe(|| worker.run(partitions)))
                 .unwrap_or_else(|_| Err(Error::Failed("a worker panicked".into())));
@@ -81,7 +88,7 @@ impl Worker {
         thread.expect("a thread can be started").thread().clone()
     }
 
-    fn new(shared: Arc<Shared>, writers: Vec<UnboundedSender<Job>>) -> Self {
+    fn new(shared: Arc<Shared>, writers: Vec<UnboundedSender<Job>>, reports: Reports) -> Self {
         let (sender, replies) = channel();
         let now = Instant::now();
         Self {
@@ -99,6 +106,8 @@ impl Worker {
             leave_by: None,
             chores_at: now,
             recommit_at: now,
+            marked_at: None,
+            reports,
             writers,
             shared,
         }
@@ -136,6 +145,7 @@ impl Worker {
             self.request_loads(now);
             self.place(now)?;
             self.commit(now);
+            self.report_membership()?;
         }
         if self.shared.mode != Mode::Forever && std::mem::take(&mut self.feed.has_reached_an_end) {
             self.flush_if_all_read();
@@ -161,6 +171,9 @@ impl Worker {
         for &track in tracks {
             let Some(reader) = &mut self.readers[track] else { continue };
             has_read |= reader.read(|topic, number, run| {
+                if matches!(&run, Run::Failed(failure) if failure.is_forbidden) {
+                    self.reports.reading.failed(Trouble::TopicForbidden);
+                }
                 if let Some(partition) =
                     self.partitions.get_mut(topic).and_then(|all| all.get_mut(&number))
                 {
@@ -295,7 +308,12 @@ impl Worker {
     /// Commits to Kafka what the database has already stored.
     fn commit(&mut self, now: Instant) {
         let Some(member) = &self.member else { return };
-        let everything = now >= self.recommit_at;
+        // A process that stops takes its mark away, so that nobody waits to see whether it moves.
+        let is_stopping = self.shared.is_stopping.load(Ordering::Relaxed);
+        let mark = self.shared.identity.mark().filter(|_| !is_stopping);
+        let marked_at = mark.as_ref().map(|mark| mark.heartbeat_at);
+        let has_new_mark = std::mem::replace(&mut self.marked_at, marked_at) != marked_at;
+        let everything = has_new_mark || now >= self.recommit_at;
         if everything {
             self.recommit_at = now + RECOMMIT_EVERY;
         }
@@ -305,7 +323,7 @@ impl Worker {
                 (partition.committed.replace(stored) != Some(stored) || everything)
                     .then_some((topic, number, stored))
             });
-        member.commit(&offsets.collect::<Vec<_>>());
+        member.commit(&offsets.collect::<Vec<_>>(), mark.as_ref());
     }
 }
 

@@ -3,6 +3,7 @@
 
 pub mod buckets;
 pub mod gaps;
+pub mod processes;
 pub mod progress;
 pub mod rejects;
 pub mod repeats;
@@ -13,13 +14,14 @@ use super::sql::{Column, SqlType, Table};
 pub const FORMAT_VERSION: i64 = 1;
 
 /// `tallyfold_rollups` comes last, so that where it exists they all do.
-pub fn tables() -> [&'static Table; 6] {
+pub fn tables() -> [&'static Table; 7] {
     [
         &progress::TABLE,
         &buckets::TABLE,
         &gaps::TABLE,
         &rejects::TABLE,
         &repeats::TABLE,
+        &processes::TABLE,
         &rollups::TABLE,
     ]
 }

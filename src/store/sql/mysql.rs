@@ -59,6 +59,7 @@ pub fn classify(error: &dyn DatabaseError) -> Error {
         | 1040
         | 1047
         | 1053
+        | 1114
         | 1152
         | 1158..=1161
         | 1180

@@ -170,6 +170,10 @@ impl Shared {
         if says("BEGIN") || says("START TRANSACTION") {
             link.writing.store(!says("READ ONLY"), SeqCst);
         }
+        // Faults are meant for flushes, not for heartbeats.
+        if says("tallyfold_processes") {
+            link.writing.store(false, SeqCst);
+        }
         let is_commit = (says("COMMIT\0") || says("COMMIT;")) && link.writing.swap(false, SeqCst);
         let is_commit_reply = link.committing.swap(is_commit, SeqCst) && !is_request;
         if let Some((broker, proxy)) = &self.advertised {

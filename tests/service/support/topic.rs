@@ -95,7 +95,7 @@ impl Topic {
         self.use_producer(&[]);
     }
 
-    fn delete(&self) -> bool {
+    pub fn delete(&self) -> bool {
         let options = AdminOptions::new().request_timeout(Some(Duration::from_secs(5)));
         block_on(self.admin().delete_topics(&[&self.name], &options)).is_ok()
     }
