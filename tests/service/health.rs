@@ -36,10 +36,10 @@ fn wait_until_well(process: &Process) {
     process.wait_for_metric(STOPPED, |stopped| stopped == 0.0);
 }
 
-/// All that was published longer ago is said to be stored, so it must come to cover what is not.
+/// Well past the age of an idle partition that is being stored.
 #[track_caller]
-fn wait_until_stale(process: &Process, series: &str) {
-    process.wait_for_metric(series, |seconds| seconds > 5.0);
+fn wait_until_stale(process: &Process) {
+    process.wait_for_metric(FRESHNESS, |seconds| seconds > 5.0);
 }
 
 fn start_and_count(setup: &Setup, config: &Config) -> Process {
@@ -86,7 +86,7 @@ fn a_process_that_lacks_a_right_in_kafka_is_neither_ready_nor_fresh() {
     let [check, job] = [check, job].map(Process::spawn);
     wait_for_trouble(&service, "kafka", "consumer group");
     service.wait_for_metric(LAG, |lag| lag == 40.0);
-    wait_until_stale(&service, FRESHNESS);
+    wait_until_stale(&service);
     check.wait().exits(1).says(&["grant Read on the group"]);
     job.wait().exits(1).says(&["grant Read on the group"]);
 
@@ -133,7 +133,7 @@ fn a_deleted_topic_shows_as_stopped_until_its_successor_is_accepted() {
     assert!(setup.topic.delete());
     wait_for_trouble(&service, "kafka", "topic does not exist");
     service.wait_for_metric(STOPPED, |stopped| stopped == 3.0);
-    wait_until_stale(&service, FRESHNESS);
+    wait_until_stale(&service);
     assert_eq!(status(&config, 1)["state"], "stopped");
     config.run(&["status"]).exits(1).says(&["3 of 3 partitions", "does not exist"]);
 
@@ -167,7 +167,7 @@ fn a_read_only_database_is_not_up(engine: Engine) {
     wait_for_trouble(&service, "database", "no writes");
     let later = setup.config.start();
     wait_for_trouble(&later, "database", "no writes");
-    wait_until_stale(&later, FRESHNESS);
+    wait_until_stale(&later);
     later.stop();
     setup.send(30);
     service.wait_for_metric(LAG, |lag| lag == 30.0);
@@ -212,7 +212,7 @@ fn rollups_that_only_some_processes_have_show_what_nobody_counts() {
     setup.send(40);
     for (process, config) in processes.iter().zip([&setup.config, &other]) {
         process.wait_for_metric(LAG, |lag| lag == 20.0);
-        wait_until_stale(process, FRESHNESS);
+        wait_until_stale(process);
         assert_eq!(status(config, 0)["lag"], 20);
     }
 }

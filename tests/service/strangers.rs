@@ -1,26 +1,40 @@
 //! Two deployments in one consumer group, and what only looks like that.
 
+use std::collections::HashSet;
+
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+
 use crate::support::*;
 
-crate::on_every_database!(a_second_deployment_in_the_group_is_refused);
+crate::on_every_database!(
+    a_second_deployment_in_the_group_is_refused,
+    a_process_records_its_end_and_old_rows_are_deleted,
+);
 
 const REFUSAL: [&str; 2] = ["another database", "`kafka.group`"];
 const REBALANCES: &str = "tallyfold_rebalances_total";
 
-/// Waits for two more heartbeats, by when the first of them is in the group's offsets.
-fn wait_for_marks(setup: &Setup) {
-    let newest =
-        || setup.database.try_rows("SELECT max(heartbeat_at) FROM tallyfold_processes").ok();
-    for _ in 0..2 {
-        let before = newest();
-        wait_until("a heartbeat", || newest() != before);
-    }
+/// Waits until the group's offsets have shown this many different heartbeats.
+fn wait_for_marks(setup: &Setup, config: &Config, count: usize) {
+    let consumer: BaseConsumer =
+        client(&setup.topic.brokers).set("group.id", config.group()).create().unwrap();
+    let mut seen = HashSet::new();
+    wait_until("heartbeats in the group's offsets", || {
+        let mut first = TopicPartitionList::new();
+        first.add_partition(&setup.topic.name, 0);
+        let committed = consumer.committed_offsets(first, patience()).unwrap();
+        let mark = committed.elements()[0].metadata().to_owned();
+        seen.extend((!mark.is_empty()).then_some(mark));
+        seen.len() >= count
+    });
 }
 
 fn start_and_count(setup: &Setup, config: &Config) -> Process {
     let service = config.start();
     setup.send(100);
     setup.wait_until_read();
+    wait_for_marks(setup, config, 1);
     service
 }
 
@@ -57,7 +71,8 @@ fn a_copy_of_the_database_does_not_pass_for_the_original() {
     let service = start_and_count(&setup, &setup.config);
     let copy = setup.config.folder().join("staging.db");
     setup.database.execute(&format!("VACUUM INTO '{}'", copy.display()));
-    wait_for_marks(&setup);
+    // The third is sure to be newer than the copy.
+    wait_for_marks(&setup, &setup.config, 3);
     let staging = setup.config.with_database(&format!("sqlite://{}", copy.display()));
     assert_refused(&setup, &service, &staging);
 }
@@ -100,7 +115,6 @@ fn deployments_on_different_topics_may_share_a_group() {
 fn a_crashed_process_is_no_stranger_to_a_new_database() {
     let mut setup = Setup::new(Engine::Postgres, 2, USAGE);
     let crashed = start_and_count(&setup, &setup.config);
-    wait_for_marks(&setup);
     crashed.kill();
     setup.database = Database::new(Engine::Postgres);
     setup.config.with_database(&setup.database.url).catch_up();
@@ -112,7 +126,6 @@ fn a_process_that_is_cut_off_from_a_restored_database_is_no_stranger() {
     let setup = Setup::new(Engine::Postgres, 2, USAGE);
     let proxy = Proxy::to_database(&setup.database);
     let cut_off = start_and_count(&setup, &setup.config.with_database(&proxy.address));
-    wait_for_marks(&setup);
     proxy.set(Fault::Down);
     setup.database.execute("DELETE FROM tallyfold_processes");
 
@@ -124,8 +137,6 @@ fn a_process_that_is_cut_off_from_a_restored_database_is_no_stranger() {
     cut_off.stop();
     successor.stop();
 }
-
-crate::on_every_database!(a_process_records_its_end_and_old_rows_are_deleted);
 
 fn a_process_records_its_end_and_old_rows_are_deleted(engine: Engine) {
     let setup = Setup::new(engine, 1, USAGE);
