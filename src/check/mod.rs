@@ -106,9 +106,10 @@ pub async fn services(plan: &Plan, sample_size: u32) -> Result<Vec<Finding>> {
                     subject,
                     "this user may describe it, and no other deployment uses it",
                 ),
-                Err(Error::Store(_)) => {
-                    Finding::warning(subject, "without the database, its users can't be told apart")
-                }
+                Err(Error::Store(_)) => Finding::warning(
+                    subject,
+                    "without the database, another deployment in it can't be ruled out",
+                ),
                 Err(error) => Finding::problem(subject, error),
             },
         );

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, TopicPartitionList};
 
 use super::client::{Context, consumer_config, create, drain};
@@ -14,6 +14,8 @@ use super::{Error, Result};
 use crate::config::KafkaSettings;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
+/// A new cluster can take a while to give its first group a coordinator.
+const ATTEMPTS: u32 = 3;
 
 /// What a process commits with each offset, as its metadata.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,20 +72,7 @@ impl Group {
     /// The mark on each partition that has one, with its topic. It takes the Describe right.
     pub async fn marks(&mut self) -> Result<Vec<(String, Mark)>> {
         let (client, name, topics) = (self.client()?, self.name.clone(), self.topics.clone());
-        let blocking = tokio::task::spawn_blocking(move || {
-            client.context().log_in(client.client());
-            let outcome = read_marks(&client, &topics);
-            // A refusal to name the coordinator comes as an event, while the call itself times out.
-            let mut errors = Vec::new();
-            drain(&client, |event| errors.extend(event.err()));
-            let connection_error = client.context().take_error();
-            outcome.map_err(|error| {
-                let mut codes = errors.iter().chain([&error]).map(|it| it.rdkafka_error_code());
-                let unavailable = Error::Unavailable(format!("the group {name}: {error}"));
-                let refusal = codes.find_map(|code| refusal(&name, code?));
-                refusal.or(connection_error).unwrap_or(unavailable)
-            })
-        });
+        let blocking = tokio::task::spawn_blocking(move || ask(&client, &name, &topics));
         let marks = blocking.await.unwrap_or_else(|error| Err(Error::Fatal(error.to_string())));
         // A client tells of a refusal only once.
         marks.inspect_err(|_| self.disconnect())
@@ -107,6 +96,30 @@ impl Group {
 impl Drop for Group {
     fn drop(&mut self) {
         self.disconnect();
+    }
+}
+
+fn ask(client: &Client, group: &str, topics: &BTreeSet<String>) -> Result<Vec<(String, Mark)>> {
+    let mut attempts = 0;
+    loop {
+        client.context().log_in(client.client());
+        let outcome = read_marks(client, topics);
+        // A refusal to name the coordinator comes as an event, while the call itself times out.
+        let mut errors = Vec::new();
+        drain(client, |event| errors.extend(event.err()));
+        let connection_error = client.context().take_error();
+        let error = match outcome {
+            Ok(marks) => return Ok(marks),
+            Err(error) => error,
+        };
+        let mut codes = errors.iter().chain([&error]).filter_map(KafkaError::rdkafka_error_code);
+        if let Some(cause) = codes.find_map(|code| refusal(group, code)).or(connection_error) {
+            return Err(cause);
+        }
+        attempts += 1;
+        if attempts == ATTEMPTS {
+            return Err(Error::Unavailable(format!("the group {group}: {error}")));
+        }
     }
 }
 

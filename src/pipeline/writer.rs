@@ -187,22 +187,23 @@ impl Writer {
         let (mut patience, mut attempts) = (Patience::new(), 0);
         let outcome = loop {
             let started = Instant::now();
-            let error =
-                match self.report(batches, store.flush(&self.shape, batches, now_us()).await) {
-                    Ok(flushed) => {
-                        metrics::FLUSH_SECONDS
-                            .with_label_values(&[name])
-                            .observe(started.elapsed().as_secs_f64());
-                        self.count(&flushed);
-                        let stored = Outcome::Stored { expired_before: flushed.expired_before };
-                        return flushed
-                            .stored
-                            .iter()
-                            .map(|won| if *won { stored.clone() } else { Outcome::Lost })
-                            .collect();
-                    }
-                    Err(error) => error,
-                };
+            let outcome = store.flush(&self.shape, batches, now_us()).await;
+            self.report(batches, outcome.as_ref().err());
+            let error = match outcome {
+                Ok(flushed) => {
+                    metrics::FLUSH_SECONDS
+                        .with_label_values(&[name])
+                        .observe(started.elapsed().as_secs_f64());
+                    self.count(&flushed);
+                    let stored = Outcome::Stored { expired_before: flushed.expired_before };
+                    return flushed
+                        .stored
+                        .iter()
+                        .map(|won| if *won { stored.clone() } else { Outcome::Lost })
+                        .collect();
+                }
+                Err(error) => error,
+            };
             metrics::FLUSH_FAILURES.with_label_values(&[name]).inc();
             if !error.passes() {
                 let partitions: Vec<_> = batches.iter().map(|batch| batch.partition).collect();
@@ -226,14 +227,15 @@ impl Writer {
     }
 
     /// A full disk can still have room for the heartbeat, and for a flush without events.
-    fn report<T>(&self, batches: &[Batch], outcome: store::Result<T>) -> store::Result<T> {
-        match &outcome {
+    fn report(&self, batches: &[Batch], error: Option<&store::Error>) {
+        match error {
             _ if batches.iter().all(|batch| batch.to == batch.from) => {}
-            Ok(_) => self.reporter.set(None),
-            Err(store::Error::Unavailable(_)) => self.reporter.failed(Trouble::DatabaseUnavailable),
-            Err(_) => {}
+            None => self.reporter.set(None),
+            Some(store::Error::Unavailable(_)) => {
+                self.reporter.failed(Trouble::DatabaseUnavailable)
+            }
+            Some(_) => {}
         }
-        outcome
     }
 
     async fn note_stop(&self, partitions: &[i32], error: &Error) -> String {
