@@ -8,6 +8,7 @@ mod bookmark;
 mod client;
 mod embedded;
 mod fetcher;
+mod group;
 mod inspector;
 mod member;
 mod oidc;
@@ -20,13 +21,14 @@ mod tokens;
 
 pub use client::{Context, client_config, create};
 pub use embedded::start_embedded_broker;
+pub use group::{Group, Mark};
 pub use inspector::{Inspector, Isolation};
-pub use member::{Member, Rebalance};
+pub use member::{Member, Membership, Rebalance};
 pub use publisher::{Publisher, Undelivered};
 pub use raw::Message;
 pub use reader::Reader;
 pub use run::{Failure, Run};
-pub use sample::{Sample, may_describe_group};
+pub use sample::Sample;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -40,6 +42,9 @@ pub enum Error {
     NoTopic(String),
     #[error("Kafka does not let this user see the topic {0}\nhelp: grant Describe and Read on it")]
     Forbidden(String),
+    /// The cause ends in a line of help.
+    #[error("Kafka does not let this process join the group {group}: {cause}")]
+    GroupRefused { group: String, cause: &'static str },
     #[error("`kafka.properties` is invalid: {0}")]
     Settings(String),
     #[error("the Kafka client failed for good: {0}")]

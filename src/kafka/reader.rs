@@ -110,8 +110,7 @@ impl Reader {
         for (topic, partition) in to_move {
             if let Err(error) = self.change_client(&topic, partition) {
                 self.partitions.get_mut(&topic).map(|all| all.remove(&partition));
-                let cause = error.to_string();
-                let failure = Failure { is_corrupt: false, is_out_of_range: false, cause };
+                let failure = Failure { cause: error.to_string(), ..Failure::default() };
                 each(&topic, partition, Run::Failed(failure));
             }
         }

@@ -16,12 +16,13 @@ pub enum Run<'a> {
     Failed(Failure),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Failure {
     /// A batch failed its checksum or can't be unpacked. librdkafka would go on past it.
     pub is_corrupt: bool,
     /// The offset is not, or no longer, in the log.
     pub is_out_of_range: bool,
+    pub is_forbidden: bool,
     pub cause: String,
 }
 
@@ -34,7 +35,7 @@ pub(super) fn follow<'a>(bookmark: &mut Bookmark, run: Run<'a>) -> Run<'a> {
     };
     followed.unwrap_or_else(|LostPlace| {
         let cause = "the last record that was read is no longer in the log".into();
-        Run::Failed(Failure { is_corrupt: false, is_out_of_range: true, cause })
+        Run::Failed(Failure { is_out_of_range: true, cause, ..Failure::default() })
     })
 }
 
@@ -52,6 +53,7 @@ pub(super) fn classify(run: &[Message]) -> Run<'_> {
                 BadMessage | BadCompression | InvalidMessage | NotImplemented
             ),
             is_out_of_range: code == AutoOffsetReset,
+            is_forbidden: code == RDKafkaErrorCode::TopicAuthorizationFailed,
             cause: run[0]
                 .payload()
                 .map_or(code.to_string(), |text| String::from_utf8_lossy(text).into()),
