@@ -15,6 +15,20 @@ impl Tally {
     pub fn read(self) -> i64 {
         self.counted + self.filtered + self.rejected + self.expired
     }
+
+    /// The events that belong to a bucket.
+    pub fn bucketed(self) -> i64 {
+        self.counted + self.expired
+    }
+}
+
+impl std::iter::Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
+        tallies.fold(Self::default(), |mut sum, more| {
+            sum += more;
+            sum
+        })
+    }
 }
 
 impl AddAssign for Tally {
@@ -23,6 +37,25 @@ impl AddAssign for Tally {
         self.filtered += other.filtered;
         self.rejected += other.rejected;
         self.expired += other.expired;
+    }
+}
+
+/// Where an event stands in a rollup's input.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    /// The topic's permanent number in its rollup. The first is 0.
+    pub topic: u16,
+    pub partition: i32,
+    pub offset: i64,
+    /// The event's place in its record. The first is 0.
+    pub element: u16,
+}
+
+impl Position {
+    /// Of a record that is one event, in a rollup's first topic.
+    #[inline]
+    pub fn of_record(partition: i32, offset: i64) -> Self {
+        Self { partition, offset, ..Self::default() }
     }
 }
 
@@ -103,6 +136,8 @@ pub struct Progress {
     /// The time of the last event read.
     pub last_event_at: Option<i64>,
     pub stopped: Option<String>,
+    /// When it stopped over its rejects. Only a process that started later goes on by itself.
+    pub held_since: Option<i64>,
     /// The log was once seen to end here, below `next_offset`.
     pub truncated_at: Option<i64>,
     /// A gap lies right before `next_offset`; the next event's time tells where it ends.
@@ -112,6 +147,16 @@ pub struct Progress {
 }
 
 impl Progress {
+    pub fn beginning(partition: i32, log: &LogId, offset: i64) -> Self {
+        let log = log.clone();
+        Self { partition, log, start_offset: offset, next_offset: offset, ..Self::default() }
+    }
+
+    /// The anchor, unless retention has taken its record.
+    pub fn anchor_within(&self, bounds: Bounds) -> Option<Anchor> {
+        self.anchor.filter(|anchor| anchor.offset >= bounds.start)
+    }
+
     /// Why counting can't go on from `next_offset`, if so.
     ///
     /// | The log | Verdict |
@@ -126,7 +171,7 @@ impl Progress {
             return Some(stop);
         }
         let shorter = (bounds.end < self.next_offset).then_some(bounds.end);
-        let has_anchor = self.anchor.is_some_and(|anchor| anchor.offset >= bounds.start);
+        let has_anchor = self.anchor_within(bounds).is_some();
         if let Some(end) = shorter.or(self.truncated_at.filter(|_| !has_anchor)) {
             return Some(Stop::Truncated { counted_to: self.next_offset, end: Some(end) });
         }

@@ -6,6 +6,7 @@ use sqlx::sqlite::SqliteConnectOptions;
 
 use super::Finding;
 use crate::config::Plan;
+use crate::pipeline::now_us;
 use crate::rollup::Shape;
 use crate::store::books::rollups::Registration;
 use crate::store::sql::{Engine, Fields, Mode, SqlType, Table};
@@ -44,10 +45,10 @@ async fn examine(plan: &Plan, store: &Store, findings: &mut Vec<Finding>) -> Res
         None => {}
     }
 
-    let mut pending = Vec::new();
+    let (mut pending, deploy) = (Vec::new(), Changes::Deploy { group: &plan.kafka.group });
     for rollup in plan.rollups() {
         let subject = format!("table {}", rollup.name);
-        findings.push(match store.steps(&[Shape::of(rollup)], Changes::AnyWhileEmpty).await {
+        findings.push(match store.steps(&[Shape::of(rollup)], deploy, now_us()).await {
             Ok(steps) if steps.is_empty() => Finding::ok(subject, "it is up to date"),
             Ok(steps) if plan.database.manage_tables || !steps.iter().any(|step| step.is_ddl) => {
                 pending.extend(steps);

@@ -14,7 +14,6 @@ use crate::error::{Error, Result};
 use crate::kafka::{self, Inspector, Isolation, Sample};
 use crate::pipeline::Lookout;
 use crate::registry::Registry;
-use crate::rollup::Function;
 use crate::store::Store;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -139,13 +138,11 @@ async fn check_stream(
         ),
     }];
     if inspector.is_compacted(topic).await == Some(true) {
-        let is_latest = |function| function == Function::Latest;
-        let at_risk = stream.rollups.iter();
-        let at_risk = at_risk.filter(|it| !it.measures.iter().all(|it| is_latest(it.function)));
+        let at_risk = stream.rollups.iter().filter(|rollup| rollup.needs_every_event());
         findings.extend(at_risk.map(|rollup| {
             let text = format!(
                 "the topic {topic} is compacted, so counts and sums miss events that Kafka removes \
-                 before they are read\nhelp: use cleanup.policy=delete, or a min.compaction.lag.ms \
+                 before they are read, and those buckets are marked partial\nhelp: use cleanup.policy=delete, or a min.compaction.lag.ms \
                  longer than any outage"
             );
             Finding::warning(format!("rollup {}", rollup.name), text)

@@ -3,6 +3,7 @@
 use super::{Common, print};
 use crate::config::Needs;
 use crate::error::Result;
+use crate::pipeline::now_us;
 use crate::rollup::Shape;
 use crate::store::sql::{Dialect, Engine};
 use crate::store::{self, Changes, Store, books};
@@ -24,13 +25,14 @@ impl Args {
         let plan = common.plan(Needs::Everything)?;
         let store = Store::open_existing(&plan.database)?;
         let shapes: Vec<_> = plan.rollups().map(Shape::of).collect();
+        let deploy = Changes::Deploy { group: &plan.kafka.group };
         let steps = match self.offline {
             true => store.steps_from_nothing(&shapes),
-            false => match store.steps(&shapes, Changes::AnyWhileEmpty).await {
+            false => match store.steps(&shapes, deploy, now_us()).await {
                 Err(store::Error::NoFile(_)) => store.steps_from_nothing(&shapes),
-                steps => steps,
+                steps => steps?,
             },
-        }?;
+        };
         if steps.is_empty() {
             print("-- The tables are up to date.\n")?;
         }

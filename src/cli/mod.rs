@@ -1,13 +1,17 @@
 //! The command line, a file for each command.
 
+mod accept_edits;
 mod accept_gap;
 mod check;
 mod completions;
+mod confirm;
 mod ddl;
 mod demo;
 mod event_file;
+mod findings;
 mod init;
 mod logging;
+mod migrate;
 mod preview;
 mod produce;
 mod progress_bar;
@@ -84,6 +88,8 @@ enum Command {
     Rebuild(rebuild::Args),
     Rejects(rejects::Args),
     AcceptGap(accept_gap::Args),
+    AcceptEdits(accept_edits::Args),
+    Migrate(migrate::Args),
     Ddl(ddl::Args),
     Completions(completions::Args),
 }
@@ -124,6 +130,8 @@ pub fn main() -> ExitCode {
             Command::Verify(args) => args.run(&common).await,
             Command::Rebuild(args) => args.run(&common).await,
             Command::AcceptGap(args) => args.run(&common).await,
+            Command::AcceptEdits(args) => args.run(&common).await,
+            Command::Migrate(args) => args.run(&common).await,
             Command::Ddl(args) => args.run(&common).await,
         }
     });

@@ -1,19 +1,27 @@
 //! `tallyfold rebuild`
 
-use super::verify::Report;
-use super::{Common, parse_time, print, progress_bar, table};
-use crate::config::Needs;
+use std::sync::Arc;
+
+use super::confirm::Consent;
+use super::findings::Report;
+use super::table::printable;
+use super::{Common, parse_time, print, progress_bar};
+use crate::config::{Needs, Plan};
 use crate::error::{Error, Result};
 use crate::pipeline::now_us;
 use crate::recount::{self, Action, KafkaLog};
 use crate::report::rollup_named;
 use crate::rollup::{Bucketer, Shape};
-use crate::store::{Changes, Store};
+use crate::store::{Changes, Dropped, Store};
 
 /// Replace a rollup's rows with a recount from Kafka, in one transaction, while the service runs
 #[derive(clap::Args)]
 #[command(after_help = "\
+It touches only buckets that Kafka still holds in full. It asks only before it starts over on a
+dropped table that had rows which no event gives.
+
 Examples:
+  tallyfold rebuild api_usage_daily --dry-run          see what it would add, change and delete
   tallyfold rebuild api_usage_daily                    mend all that Kafka still holds
   tallyfold rebuild api_usage_daily --from 2026-12-01  leave earlier buckets as they are")]
 pub struct Args {
@@ -21,6 +29,11 @@ pub struct Args {
     /// Only the bucket of this date or time, in the rollup's zone, and later ones
     #[arg(long, value_name = "DATE")]
     from: Option<String>,
+    /// Say what it would do, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    consent: Consent,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -42,39 +55,66 @@ impl Args {
             }
         };
         let store = Store::open_existing(&plan.database)?;
-        if recount::refill_if_dropped(&plan, &store, &shape).await? {
-            return print(match self.json {
-                true => serde_json::json!({ "rollup": rollup.name, "refilled": true }).to_string(),
-                false => format!(
-                    "{}: the dropped table was filled again from Kafka",
-                    table::printable(&rollup.name)
-                ),
-            });
+        if let Some(dropped) = store.dropped(&shape).await? {
+            return self.start_over(&plan, &store, &shape, dropped).await;
         }
-        if store.has_books().await? {
-            // A new measure can be filled before the service has been deployed with it.
-            store.prepare(&shape, Changes::Additions).await?;
+        if !self.dry_run && store.has_books().await? {
+            // A new measure can be filled before the service is started with it.
+            store.prepare(&shape, Changes::Command, now_us()).await?;
         }
         let bar = progress_bar::new(0, format!("recounting {}", stream.topic));
         let mut log = KafkaLog::new(&plan, stream, bar.clone())?;
-        let shapes = [shape.clone()];
-        let mut findings = recount::recount(
-            &store,
-            &shapes,
-            &mut log,
-            Action::Rebuild { from_bucket },
-            now_us(),
-            |_, _| {},
-        )
-        .await?;
+        let (shapes, action) =
+            ([shape.clone()], Action::Rebuild { from_bucket, is_dry_run: self.dry_run });
+        let mut findings =
+            recount::recount(&store, &shapes, &mut log, action, now_us(), |_, _| {}).await?;
         bar.finish_and_clear();
-        let report = Report::new(&shape, findings.pop().unwrap_or_default());
+        let findings = findings.pop().unwrap_or_default();
+        let (changes, report) = (findings.changes(), Report::new(&shape, findings));
+        print(match (self.json, self.dry_run) {
+            (true, _) => serde_json::to_string_pretty(&report).expect("keys are text"),
+            (_, true) => {
+                report.describe(&format!("a rebuild would leave {changes}; nothing was written"))
+            }
+            _ => report.describe(&changes),
+        })?;
+        report.unmendable().inspect(|fault| eprintln!("warning: {fault}"));
+        Ok(())
+    }
+
+    async fn start_over(
+        &self,
+        plan: &Plan,
+        store: &Store,
+        shape: &Arc<Shape>,
+        dropped: Dropped,
+    ) -> Result<()> {
+        let (name, had) = (shape.name(), dropped.buckets.describe(dropped.bucket_kind));
+        let effect =
+            format!("the dropped table had {had}; the new one gets only what Kafka still holds");
+        if self.dry_run {
+            return self.conclude(name, &format!("{effect}; nothing was written"), None);
+        }
+        if dropped.has_carried {
+            eprintln!("{}: {effect}, and no edits that were accepted", printable(name));
+            self.consent.require()?;
+        }
+        let filled = recount::refill(plan, store, shape, &effect).await?;
+        let has = filled.describe(shape.rollup.bucket);
+        let text = format!(
+            "the dropped table was filled again from Kafka. It had {had}, and now has {has}"
+        );
+        self.conclude(name, &text, Some([dropped.buckets.count, filled.count]))
+    }
+
+    fn conclude(&self, name: &str, text: &str, buckets: Option<[i64; 2]>) -> Result<()> {
         print(match self.json {
-            true => serde_json::to_string_pretty(&report).expect("keys are text"),
-            false => report.describe(&format!(
-                "{} of {} rows were mended",
-                report.rows_different, report.rows_compared
-            )),
+            true => serde_json::json!({
+                "rollup": name, "refilled": buckets.is_some(),
+                "buckets_before": buckets.map(|it| it[0]), "buckets_after": buckets.map(|it| it[1]),
+            })
+            .to_string(),
+            false => printable(&format!("{name}: {text}")),
         })
     }
 }

@@ -36,7 +36,7 @@ impl Args {
         for rollup in rollups {
             let shape = Shape::of(rollup);
             // The mend may not have been deployed yet.
-            store.prepare(&shape, Changes::AnyWhileEmpty).await?;
+            store.prepare(&shape, Changes::Command, now_us()).await?;
             let bar = progress_bar::new(0, format!("retrying {}", table::printable(&rollup.name)));
             let mut log =
                 KafkaLog::new(&plan, plan.stream_of(rollup), indicatif::ProgressBar::hidden())?;

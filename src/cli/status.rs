@@ -8,9 +8,12 @@ use super::{Common, print};
 use crate::config::Needs;
 use crate::error::{Error, Result};
 use crate::kafka::{Inspector, Isolation};
-use crate::report::sheet::{Entry, Sheet};
-use crate::report::status::{self, Problem, RollupStatus, State, Status};
+use crate::report::sheet::{Entry, Sheet, show};
+use crate::report::status::{self, PartialBuckets, Problem, RollupStatus, State, Status};
 use crate::store::Store;
+use crate::store::books::history;
+use crate::store::sql::{Datum, Mode};
+use crate::value::amount;
 
 /// One cause tends to stop every partition alike.
 const STOPS_SHOWN: usize = 8;
@@ -18,12 +21,15 @@ const STOPS_SHOWN: usize = 8;
 /// Show each rollup's lag, freshness, event accounting and stopped partitions
 #[derive(clap::Args)]
 #[command(after_help = "\
-It exits 1 if a partition has stopped. Without Kafka it shows all but the lag.
+It exits 1 if a partition has stopped or books are damaged. Without Kafka it shows all but the lag.
 
 Examples:
   tallyfold status
   tallyfold status --json | jq '.rollups[] | {rollup, lag}'")]
 pub struct Args {
+    /// Show what commands have done to the stored rows instead
+    #[arg(long)]
+    history: bool,
     /// Print JSON, with every partition
     #[arg(long)]
     json: bool,
@@ -37,6 +43,13 @@ impl Args {
             print(format_args!("{}\n", printable(&plan.database.describe())))?;
         }
         let store = Store::open_existing(&plan.database)?;
+        if self.history {
+            let history = history(&store).await?;
+            return print(match self.json {
+                true => serde_json::to_string_pretty(&history).expect("keys are text"),
+                false => table::render(&history),
+            });
+        }
         let inspector = Inspector::new(&plan.kafka, Isolation::Uncommitted)?;
         let status = status::read(&plan, &store, &inspector).await;
         // Closing the client waits for its threads, which nobody needs here.
@@ -46,12 +59,27 @@ impl Args {
             true => print(serde_json::to_string_pretty(&status).expect("keys are text"))?,
             false => print(render(&status))?,
         }
-        let stopped = status.rollups.iter().filter(|rollup| rollup.state == State::Stopped);
-        match Vec::from_iter(stopped.map(|rollup| rollup.rollup.as_str())).join(", ") {
+        let faults =
+            status.rollups.iter().filter_map(|RollupStatus { rollup, state, .. }| match state {
+                State::Stopped => Some(format!("{rollup} stopped on some partitions")),
+                State::Damaged => Some(format!("the books of {rollup} are damaged")),
+                _ => None,
+            });
+        match Vec::from_iter(faults).join("; ") {
             none if none.is_empty() => Ok(()),
-            names => Err(Error::Failed(format!("{names} stopped on some partitions"))),
+            faults => Err(Error::Failed(printable(&faults))),
         }
     }
+}
+
+async fn history(store: &Store) -> Result<Sheet> {
+    let mut sheet = Sheet::new(["recorded_at", "rollup", "command", "effect"]);
+    let mut tx = store.begin(Mode::Snapshot).await?;
+    for history::Record { rollup, recorded_at, command, effect } in history::read(&mut tx).await? {
+        let second = recorded_at - recorded_at % 1_000_000;
+        sheet.push([show(&Datum::Time(second)), rollup.into(), command.into(), effect.into()]);
+    }
+    Ok(tx.commit().await.map(|()| sheet)?)
 }
 
 fn render(status: &Status) -> String {
@@ -73,6 +101,7 @@ fn render(status: &Status) -> String {
             State::Stopped => "STOPPED",
             State::NotStarted => "not started",
             State::Mismatched => "mismatched",
+            State::Damaged => "DAMAGED",
         };
         let events = &rollup.events;
         let counts =
@@ -89,7 +118,15 @@ fn render(status: &Status) -> String {
         let lines: Vec<_> = error.lines().map(printable).collect();
         format!("The lag is unknown: {}", lines.join("\n"))
     });
-    let remarks = unknown.chain(status.rollups.iter().flat_map(remarks));
+    let others = status.other_rollups.iter().map(|other| {
+        let ran = match &other.last_ran_at {
+            Entry::Null => "never ran".into(),
+            time => format!("last ran at {time}"),
+        };
+        let (name, kept) = (printable(&other.rollup), amount(other.rejects_kept, "reject"));
+        format!("{name} is stored, but not in this configuration. It {ran}, and keeps the bytes of {kept}.")
+    });
+    let remarks = unknown.chain(status.rollups.iter().flat_map(remarks)).chain(others);
     remarks.fold(table::render(&sheet), |all, remark| all + "\n\n" + &remark)
 }
 
@@ -116,16 +153,31 @@ fn remarks(rollup: &RollupStatus) -> Vec<String> {
             format!("{name} has stopped on {count} of {all} partitions: {}", places.join(", "));
         remarks.push(causes.iter().take(STOPS_SHOWN).fold(head, |all, cause| all + "\n" + cause));
     }
-    remarks.extend(match (partial.count, &partial.first, &partial.last) {
-        (0, ..) => None,
-        (_, Entry::Null, _) => Some(format!("{name} is partial: it may lack events")),
-        (1, only, _) => Some(format!("{name} has 1 partial bucket, which may lack events: {only}")),
-        (count, first, last) => Some(format!(
-            "{name} has {count} partial buckets, which may lack events: from {first} to {last}"
-        )),
-    });
+    if partial.count > 0 {
+        let head = match partial.first {
+            Entry::Null => format!("{name} is partial, so its totals may be off"),
+            _ => format!(
+                "{name} has {}, whose totals may be off: {}",
+                amount(partial.count, "partial bucket"),
+                span(partial)
+            ),
+        };
+        let causes = rollup
+            .partial_causes
+            .iter()
+            .map(|it| format!("\n  {}: {}", span(&it.buckets), printable(&it.cause)));
+        remarks.push(head + &String::from_iter(causes));
+    }
     if rollup.events.rejected > 0 {
         remarks.push(format!("{name} has rejected events: `tallyfold rejects list` says why"));
     }
     remarks
+}
+
+fn span(buckets: &PartialBuckets) -> String {
+    match (&buckets.first, &buckets.last) {
+        (Entry::Null, _) => "all time".into(),
+        (first, last) if first == last => first.to_string(),
+        (first, last) => format!("from {first} to {last}"),
+    }
 }

@@ -28,6 +28,7 @@ pub use plan::{
     DatabaseSettings, FlushSettings, HttpSettings, KafkaSettings, Plan, RegistrySettings,
     RejectSettings, Secret, Stream,
 };
+pub use reader::duration_text;
 pub use rollups::Names;
 
 /// The services that a command connects to. The section of any other may be absent or name unset

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use jiff::tz::TimeZone;
-use jiff::{Span, SpanRelativeTo};
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
@@ -259,4 +259,14 @@ impl<'a> Item<'a> {
 pub fn parse_duration(text: &str) -> Option<Duration> {
     let span: Span = text.parse().ok()?;
     span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+}
+
+/// As the file would have it.
+pub fn duration_text(duration: Duration) -> String {
+    match duration.as_secs() {
+        seconds if seconds.is_multiple_of(DAY.as_secs()) => format!("{}d", seconds / DAY.as_secs()),
+        _ => {
+            format!("{:#}", SignedDuration::try_from(duration).unwrap_or_default()).replace(' ', "")
+        }
+    }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use super::error::Fault;
-use super::reader::{DAY, Item, Table, parse_duration};
+use super::reader::{DAY, Item, Table, duration_text, parse_duration};
 use super::streams::Declared;
 use super::{fields, measures};
 use crate::expr::{Expr, Problem, Scope};
@@ -49,7 +49,7 @@ pub fn read(
         condition,
         measures,
         repeats,
-        keep: table.optional("keep", |item| item.duration(Duration::from_secs(1)))?,
+        keep: table.optional("keep", |item| keep(item, bucket))?,
         start: table.optional("start", |item| start(item, &time_zone))?.unwrap_or(Start::Earliest),
         time_zone,
     })
@@ -75,6 +75,19 @@ fn bucket(item: &Item<'_>) -> Result<BucketSize, Fault> {
             Err(item.must_be("day, week, month, or whole seconds that divide a day, like \"15m\""))
         }
     }
+}
+
+fn keep(item: &Item<'_>, bucket: Option<BucketSize>) -> Result<Duration, Fault> {
+    let (keep, text) = (item.duration(Duration::from_secs(1))?, item.scalar()?);
+    let Some(length) = bucket.map(BucketSize::length).filter(|length| keep < *length) else {
+        return Ok(keep);
+    };
+    let help = match text.strip_suffix(['m', 'M']).and_then(|number| number.parse::<u64>().ok()) {
+        Some(months) => format!("`m` is minutes; for {months} months write \"{}d\"", months * 31),
+        None => format!("write at least \"{}\"", duration_text(length)),
+    };
+    let problem = "`keep` is shorter than one bucket, so each would be deleted as soon as it ends";
+    Err(item.fault(Problem::new(problem).help(help)))
 }
 
 fn start(item: &Item<'_>, zone: &TimeZone) -> Result<Start, Fault> {

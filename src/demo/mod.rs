@@ -67,7 +67,7 @@ impl Stage {
 
         let store = Store::open(&plan.database)?;
         for rollup in plan.rollups() {
-            store.prepare(&Shape::of(rollup), Changes::AnyWhileEmpty).await?;
+            store.prepare(&Shape::of(rollup), Changes::Command, now_us()).await?;
         }
         Ok(Self { plan: Arc::new(plan), store, config_file, _folder: folder })
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::decode::OwnedRecord;
-use crate::progress::{Anchor, Progress, Stop, Tally};
-use crate::rollup::{Remembered, Totals};
+use crate::progress::{Anchor, Position, Progress, Stop, Tally};
+use crate::rollup::{Doubt, Remembered, Totals};
 
 /// Checksums wrap here, so that SQL can add two of them in a signed 64-bit integer.
 pub const CHECKSUM_MODULUS: i64 = 1 << 62;
@@ -18,7 +18,10 @@ pub struct Batch {
     pub anchor: Option<Anchor>,
     pub tally: Tally,
     pub totals: Totals,
+    /// Expired events are in these too.
     pub buckets: BTreeMap<i64, BucketSum>,
+    /// The buckets in which a repeat may have counted as new.
+    pub doubts: BTreeMap<i64, Doubt>,
     pub rejects: Vec<Reject>,
     pub remembered: Option<Remembered>,
     /// The times of its first and last event.
@@ -35,6 +38,11 @@ impl Batch {
     pub fn follows(&self, progress: &Progress, generation: i64) -> bool {
         self.from == progress.next_offset && self.generation == generation
     }
+
+    /// Whether offsets before its last record gave none.
+    pub fn has_holes(&self) -> bool {
+        self.anchor.is_some_and(|last| last.offset + 1 - self.from > self.tally.read())
+    }
 }
 
 /// Which events a bucket holds. Kafka can't say whether it still has them all; a recount that
@@ -48,10 +56,11 @@ pub struct BucketSum {
 impl BucketSum {
     /// The sum of one event. The hash, SplitMix64's finalizer, is part of the storage format.
     #[inline]
-    pub fn of_event(partition: i32, offset: i64, is_repeat: bool) -> Self {
+    pub fn of_event(position: Position, is_repeat: bool) -> Self {
+        let Position { topic, partition, offset, element } = position;
         let place = (offset as u64) << 1 | u64::from(is_repeat);
-        let mut hash =
-            place.wrapping_add((partition as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        let source = u64::from(element) << 48 | u64::from(topic) << 32 | (partition as u64 + 1);
+        let mut hash = place.wrapping_add(source.wrapping_mul(0x9e37_79b9_7f4a_7c15));
         hash = (hash ^ hash >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         hash = (hash ^ hash >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
         Self { events: 1, checksum: ((hash ^ hash >> 31) >> 2) as i64 }
@@ -87,4 +96,19 @@ pub enum Verdict {
     Rejected,
     Filtered,
     Counted { is_repeat: bool },
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn checksums_are_those_of_format_1_and_tell_topics_and_elements_apart() {
+        let checksum = |position| BucketSum::of_event(position, false).checksum;
+        let first = Position::of_record(0, 0);
+        // SplitMix64's first output for the seed 0.
+        assert_eq!(checksum(first) as u64, 0xe220_a839_7b1d_cdaf >> 2);
+        assert_ne!(checksum(Position { topic: 1, ..first }), checksum(first));
+        assert_ne!(checksum(Position { element: 1, ..first }), checksum(first));
+    }
 }

@@ -8,6 +8,7 @@ mod bookmark;
 mod client;
 mod embedded;
 mod fetcher;
+mod first_records;
 mod group;
 mod inspector;
 mod member;
@@ -21,6 +22,7 @@ mod tokens;
 
 pub use client::{Context, client_config, create};
 pub use embedded::start_embedded_broker;
+pub use first_records::first_timestamps;
 pub use group::{Group, Mark};
 pub use inspector::{Inspector, Isolation};
 pub use member::{Member, Membership, Rebalance};

@@ -60,7 +60,11 @@ async fn read(shared: &Shared) -> store::Result<Tables> {
     let mut tx = shared.store.begin(Mode::Snapshot).await?;
     let mut progress = Vec::new();
     for shape in &shared.shapes {
-        progress.push(progress::read(&mut tx, shape.name(), None).await?);
+        progress.push(match progress::read(&mut tx, shape.name(), None).await {
+            // Its owners report it as stopped.
+            Err(store::Error::Damaged(_)) => Vec::new(),
+            rows => rows?,
+        });
     }
     // While the database takes no writes, the others' heartbeats stand still along with ours.
     let as_of = shared.identity.heartbeat_at().unwrap_or_else(now_us);

@@ -1,6 +1,8 @@
 //! The service: workers that read and fold, a writer for each rollup, and what watches over them.
 
+mod beginning;
 mod caught_up;
+mod confirmer;
 mod feed;
 mod gauges;
 mod health;
@@ -9,6 +11,7 @@ mod job;
 mod monitor;
 mod partition;
 mod patience;
+mod pruner;
 mod slot;
 mod strangers;
 mod survey;
@@ -23,6 +26,7 @@ use dashmap::DashMap;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
+pub use beginning::beginning;
 pub use health::{Health, Trouble};
 pub use job::{Opened, Outcome};
 pub use slot::Slot;
@@ -33,12 +37,13 @@ use crate::error::{Error, Result};
 use crate::kafka::{Inspector, Isolation};
 use crate::registry::Registry;
 use crate::rollup::Shape;
-use crate::store::{self, Changes, Store};
+use crate::store::{Changes, Store};
 use caught_up::Goal;
 use health::Phase;
 use heartbeat::Identity;
 use monitor::Monitor;
 use patience::Patience;
+use pruner::Pruner;
 use slot::SlotStatus;
 use survey::Survey;
 use worker::{Exit, Worker};
@@ -157,7 +162,7 @@ pub async fn run(
 
     let outcome = tokio::select! {
         () = stop => Ok(()),
-        outcome = async { goal.as_ref().expect("is checked below").reached(&shared).await }, if goal.is_some() => outcome,
+        outcome = async { finish(&shared, goal.as_ref().expect("is checked below")).await }, if goal.is_some() => outcome,
         error = monitor.conflict() => Err(error),
         exit = exits.recv() => Err(match exit {
             Some(Exit::Failed(error)) => error,
@@ -183,6 +188,14 @@ pub async fn run(
     outcome
 }
 
+async fn finish(shared: &Arc<Shared>, goal: &Goal) -> Result<()> {
+    let outcome = goal.reached(shared).await;
+    for rollup in 0..shared.shapes.len() {
+        Pruner::new(shared, rollup).finish().await;
+    }
+    outcome
+}
+
 /// Waits for the services, and readies the tables. A refused login is not waited for here, where
 /// it is nearly always a typing error.
 async fn start(shared: &Shared) -> Result<Option<Goal>> {
@@ -199,15 +212,8 @@ async fn start(shared: &Shared) -> Result<Option<Goal>> {
 }
 
 async fn try_start(shared: &Shared) -> Result<Option<Goal>> {
-    for shape in &shared.shapes {
-        match shared.store.prepare(shape, Changes::AnyWhileEmpty).await {
-            // That stops this rollup only; it is reported for each of its partitions.
-            Err(store::Error::Failed(cause)) if shared.store.has_books().await? => {
-                tracing::debug!(rollup = shape.name(), "{cause}");
-            }
-            outcome => outcome?,
-        }
-    }
+    let changes = Changes::Deploy { group: &shared.plan.kafka.group };
+    shared.store.deploy(&shared.shapes, changes, now_us()).await?;
     if shared.mode != Mode::Forever {
         return Goal::present_ends(shared).await.map(Some);
     }

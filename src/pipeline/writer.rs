@@ -2,44 +2,41 @@
 //! has its own, so that one whose table is locked or broken holds up no other.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use super::confirmer::Confirmer;
 use super::health::{Reporter, Trouble};
 use super::job::{Flush, Job, Load, Opened, Outcome, Reply};
 use super::patience::Patience;
-use super::{Shared, now_us};
+use super::pruner::Pruner;
+use super::{Shared, beginning, now_us};
 use crate::error::{Error, Result};
 use crate::fold::Batch;
-use crate::progress::LogId;
+use crate::metrics;
 use crate::rollup::Shape;
 use crate::store::sql::Mode;
-use crate::store::{self, Beginning, Changes, Flushed};
-use crate::{kafka, metrics};
+use crate::store::{self, Changes, Checkpoint, Flushed, Sighted};
 
-/// How long Kafka has for naming a topic's id, each time that it is asked.
-const WAIT_FOR_TOPIC_ID: Duration = Duration::from_secs(3);
 /// How often a flush is tried while the database is otherwise well.
 const ATTEMPTS: u32 = 3;
-/// Pruning gives way to the next flush after this long.
-const PRUNE_FOR: Duration = Duration::from_millis(200);
 
 struct Writer {
     shared: Arc<Shared>,
     rollup: usize,
     shape: Arc<Shape>,
     load_patience: Patience,
-    prune_at: Instant,
+    confirmer: Confirmer,
+    pruner: Pruner,
     reporter: Reporter,
 }
 
 pub async fn run(shared: Arc<Shared>, rollup: usize, mut jobs: UnboundedReceiver<Job>) {
     let shape = shared.shapes[rollup].clone();
     let (reporter, load_patience) = (shared.health.reporter(None), Patience::new());
-    let mut writer =
-        Writer { shared, rollup, shape, load_patience, prune_at: Instant::now(), reporter };
+    let (confirmer, pruner) = (Confirmer::new(&shared, rollup), Pruner::new(&shared, rollup));
+    let mut writer = Writer { shared, rollup, shape, load_patience, confirmer, pruner, reporter };
     writer.count(&Flushed::default());
     metrics::FLUSH_FAILURES.with_label_values(&[writer.shape.name()]);
     let mut waiting = Vec::new();
@@ -89,54 +86,67 @@ impl Writer {
 
     /// The partitions must be in order.
     async fn open(&self, partitions: &[i32]) -> Result<Vec<Opened>> {
-        let Shared { store, inspector, plan, .. } = &*self.shared;
-        let (shape, topic) = (&self.shape, &self.shape.rollup.topic);
+        let Shared { store, inspector, plan, identity, .. } = &*self.shared;
+        let (shape, topic, started_us) =
+            (&self.shape, &self.shape.rollup.topic, identity.started_at);
         // A restore may have taken the tables back, or away.
-        store.prepare(shape, Changes::Additions).await?;
-        let mut positions = store.positions(shape, partitions).await?;
-        if positions.is_none() {
-            let (described, bounds) = inspector.whole(topic).await?;
-            let is_compacted = inspector.is_compacted(topic).await.unwrap_or(false);
-            store
-                .begin_partitions(
-                    shape,
-                    &Beginning { log: described.log, bounds, is_compacted },
-                    now_us(),
-                )
-                .await?;
-            positions = store.positions(shape, partitions).await?;
+        store.prepare(shape, Changes::Resume { started_us }, now_us()).await?;
+        let mut checkpoints = store.checkpoints(shape, partitions).await?;
+        if checkpoints.as_ref().is_none_or(|some| some.len() < partitions.len()) {
+            match checkpoints {
+                None => {
+                    store
+                        .begin_partitions(
+                            shape,
+                            &beginning(plan, inspector, &shape.rollup).await?,
+                            now_us(),
+                        )
+                        .await?
+                }
+                Some(_) => {
+                    store
+                        .add_partitions(shape, inspector.topic(topic).await?.partitions, now_us())
+                        .await?
+                }
+            }
+            checkpoints = store.checkpoints(shape, partitions).await?;
         }
-        let Some(positions) = positions else {
+        let Some(checkpoints) = checkpoints.filter(|all| all.len() == partitions.len()) else {
             return Ok(partitions.iter().map(|_| Opened::NotYet).collect());
         };
         let bounds = inspector.bounds(topic, partitions).await?;
         let log = inspector.topic(topic).await?.log;
-        let open = |(position, bounds): (store::Position, Option<_>)| {
-            let Some(bounds) = bounds else { return Opened::NotYet };
-            let lane = position.into_lane(shape, &log, bounds, plan.rejects.max_in_a_row);
-            Opened::Lane(Box::new(lane), log.clone())
+        let open = |(checkpoint, bounds): (Checkpoint, Option<_>)| match (
+            checkpoint.held_cause(started_us),
+            bounds,
+        ) {
+            (Some(cause), _) => Opened::Failed(cause),
+            (None, None) => Opened::NotYet,
+            (None, Some(bounds)) => {
+                let lane = checkpoint.into_lane(shape, &log, bounds, plan.rejects.max_in_a_row);
+                Opened::Lane(Box::new(lane), log.clone())
+            }
         };
-        Ok(positions.into_iter().zip(bounds).map(open).collect())
+        Ok(checkpoints.into_iter().zip(bounds).map(open).collect())
     }
 
     async fn flush(&mut self, flushes: Vec<Flush>) {
-        let has_events =
-            |flush: &Flush| flush.batches.iter().any(|(_, _, batch)| batch.to > batch.from);
-        let present = if flushes.iter().any(has_events) {
-            self.present_log().await
-        } else {
-            LogId::default()
-        };
+        let all = flushes.iter().flat_map(|flush| &flush.batches).map(|(_, _, batch)| batch);
+        let confirmed = self.confirmer.confirm(all).await;
         let (mut batches, mut replies) = (Vec::new(), Vec::new());
         for Flush { batches: theirs, reply_to } in flushes {
             let places = theirs.into_iter().map(|(ticket, log, batch)| {
-                let is_of_this_log = log.mismatch(&present).is_none();
-                batches.extend(is_of_this_log.then_some(batch));
-                (ticket, is_of_this_log.then(|| batches.len() - 1))
+                let is_confirmed = confirmed.covers(&log, &batch);
+                batches.extend(is_confirmed.then_some(batch));
+                (ticket, is_confirmed.then(|| batches.len() - 1))
             });
             replies.push((reply_to, places.collect::<Vec<_>>()));
         }
-        let outcomes = if batches.is_empty() { Vec::new() } else { self.store(&batches).await };
+        let outcomes = if batches.is_empty() {
+            Vec::new()
+        } else {
+            self.store(&batches, confirmed.sighted).await
+        };
         let is_stored = |outcome: &Outcome| matches!(outcome, Outcome::Stored { .. });
         let owns_first = batches
             .iter()
@@ -144,9 +154,6 @@ impl Writer {
             .any(|(batch, outcome)| batch.partition == 0 && is_stored(outcome));
         // The memory must be free before the workers hear that it is.
         drop(batches);
-        if owns_first && self.shared.mode != super::Mode::Forever {
-            self.prune().await;
-        }
         for (reply_to, places) in replies {
             let outcome = |(ticket, at): (_, Option<usize>)| {
                 (ticket, at.map_or(Outcome::Lost, |at| outcomes[at].clone()))
@@ -156,38 +163,18 @@ impl Writer {
                 outcomes: places.into_iter().map(outcome).collect(),
             });
         }
-        if owns_first {
-            self.prune().await;
-        }
-    }
-
-    /// Asked after the reading and before the writing, so that no event of a re-created topic is
-    /// counted under the old one's offsets. An outage is waited out, since the reader may be back
-    /// before the inspector is. Only a shutdown goes ahead without an answer.
-    async fn present_log(&self) -> LogId {
-        let Shared { inspector, plan, is_stopping, .. } = &*self.shared;
-        let timeout = (plan.flush.deadline / 3).clamp(WAIT_FOR_TOPIC_ID / 3, WAIT_FOR_TOPIC_ID);
-        let (mut patience, since) = (Patience::new(), Instant::now());
-        loop {
-            match inspector.topic_within(&self.shape.rollup.topic, timeout).await {
-                Ok(topic) => return topic.log,
-                // What was read of a deleted topic can never be read again.
-                Err(kafka::Error::NoTopic(_)) => return LogId::default(),
-                Err(_) if is_stopping.load(Ordering::Relaxed) && since.elapsed() >= timeout => {
-                    return LogId::default();
-                }
-                Err(error) => patience.wait(&error.into()).await,
-            }
+        if owns_first && self.shared.mode == super::Mode::Forever {
+            self.pruner.take_turn().await;
         }
     }
 
     /// Tries the identical batches until the database decides; an outage is waited out.
-    async fn store(&self, batches: &[Batch]) -> Vec<Outcome> {
+    async fn store(&self, batches: &[Batch], topic: Sighted) -> Vec<Outcome> {
         let (store, name) = (&self.shared.store, self.shape.name());
         let (mut patience, mut attempts) = (Patience::new(), 0);
         let outcome = loop {
             let started = Instant::now();
-            let outcome = store.flush(&self.shape, batches, now_us()).await;
+            let outcome = store.flush(&self.shape, batches, topic, now_us()).await;
             self.report(batches, outcome.as_ref().err());
             let error = match outcome {
                 Ok(flushed) => {
@@ -264,30 +251,6 @@ impl Writer {
             metrics::EVENTS_PER_ROW
                 .with_label_values(&[name])
                 .set(tally.counted as f64 / *rows as f64);
-        }
-    }
-
-    async fn prune(&mut self) {
-        let (started, keep_rejects) = (Instant::now(), self.shared.plan.rejects.keep);
-        while self.prune_at <= started && started.elapsed() < PRUNE_FOR {
-            match self.shared.store.prune(&self.shape, keep_rejects, now_us()).await {
-                Ok(true) => continue,
-                Ok(false) => {}
-                Err(error) => {
-                    tracing::warn!(rollup = self.shape.name(), "could not prune: {error}")
-                }
-            }
-            // Without buckets, finding the expired rows reads the whole table.
-            let rollup = &self.shape.rollup;
-            let longest =
-                Duration::from_secs(if rollup.bucket.is_none() && rollup.keep.is_some() {
-                    3600
-                } else {
-                    60
-                });
-            let shortest_keep = rollup.keep.map_or(keep_rejects, |keep| keep.min(keep_rejects));
-            self.prune_at =
-                Instant::now() + (shortest_keep / 100).clamp(Duration::from_secs(1), longest);
         }
     }
 }

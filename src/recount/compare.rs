@@ -1,18 +1,15 @@
-//! A recount beside the table: the rows that differ, and their repair.
+//! A recount beside the table: the rows that differ, and the buckets that were edited.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Action;
+use super::repair::Repair;
+use super::scope::Scope;
 use super::tally::Counted;
-use crate::fold::BucketSum;
-use crate::rollup::{Cell, Function, Sketch, Totals};
-use crate::store::books::{buckets, gaps};
-use crate::store::sql::{Column, Datum, Fields, P, Transaction};
-use crate::store::{Layout, Result, Role};
-
-/// Floats add up differently in a different order.
-const RELATIVE_TOLERANCE: f64 = 1e-9;
-const ABSOLUTE_TOLERANCE: f64 = 1e-6;
+use crate::rollup::{Cell, ControlTotal, Totals, Weights};
+use crate::store::books::buckets::{Bucket, Buckets};
+use crate::store::sql::{Datum, Transaction};
+use crate::store::{Audit, Flaw, Layout, Result};
 
 /// A row that is wrong, missing or should not be there. Both sides are rows of `layout`.
 pub struct Difference<'a> {
@@ -23,202 +20,242 @@ pub struct Difference<'a> {
     pub columns: &'a [usize],
 }
 
+/// In a rebuild, the rows and books that it names as wrong are mended; edited and unknown buckets
+/// never are.
 #[derive(Debug, Default)]
 pub struct Findings {
     pub events_read: i64,
     pub buckets_compared: usize,
     pub rows_compared: u64,
-    pub rows_different: u64,
-    /// Buckets that Kafka no longer holds in full. They are neither compared nor touched.
+    pub rows_missing: u64,
+    pub rows_wrong: u64,
+    pub rows_surplus: u64,
+    /// Buckets whose checksum or control total is not that of their events.
+    pub wrong_books: Vec<i64>,
+    /// Buckets that Kafka no longer holds in full. Only their control totals are checked.
     pub unverifiable_buckets: Vec<i64>,
-    /// Rows without a bucket that have outlived `keep`, and may once have expired.
+    /// Buckets whose rows are not as they were written, and that no recount can put right.
+    pub edited_buckets: Vec<i64>,
+    /// Buckets that have rows, and no books.
+    pub unknown_buckets: Vec<i64>,
+    /// Expired buckets that a longer `keep` brings back.
+    pub restored_buckets: Vec<i64>,
+    /// Rows without a bucket that differ, and may have expired and begun anew.
     pub unverifiable_rows: u64,
     /// Events that were counted, and that the present configuration would reject.
     pub newly_rejected: i64,
+    /// The measures that the control totals of the unverifiable rows don't cover.
+    pub unchecked_measures: Vec<String>,
+    /// Why the books can't be trusted.
+    pub imbalance: Option<String>,
 }
 
-pub async fn compare(
+impl Findings {
+    pub fn rows_different(&self) -> u64 {
+        self.rows_missing + self.rows_wrong + self.rows_surplus
+    }
+}
+
+/// A proven bucket's rows as they would be after a rebuild.
+#[derive(Default)]
+struct Mended {
+    /// Their control total at the stored revision, and at the present one.
+    as_stored: ControlTotal,
+    as_present: ControlTotal,
+    has_unverifiable_rows: bool,
+    surplus_keys: Vec<Datum<'static>>,
+}
+
+pub(super) struct Comparison<'a, F> {
+    counted: &'a Counted,
+    layout: &'a Layout,
+    stored: &'a Buckets,
+    scope: &'a Scope,
+    weights: Weights,
+    audit: Audit<'a>,
+    /// A measure is rightly null in a row that began before it, until a rebuild.
+    fills_measures: bool,
+    seen: Totals,
+    mended: BTreeMap<i64, Mended>,
+    repair: Repair<'a>,
+    findings: Findings,
+    on_difference: F,
+}
+
+pub(super) async fn compare<'a>(
     tx: &mut Transaction,
-    counted: Counted,
+    (counted, layout, stored, scope): (&'a Counted, &'a Layout, &'a Buckets, &'a Scope),
     action: Action,
-    mut on_difference: impl FnMut(Difference<'_>),
-) -> Result<Findings> {
-    let layout = Layout::new(&counted.shape, &counted.registration);
-    let scope = Scope::find(tx, &layout, &counted, action).await?;
-    let mut findings = Findings {
-        events_read: counted.events_read,
-        buckets_compared: scope.whole.len(),
-        newly_rejected: counted.newly_rejected,
-        ..Findings::default()
+    on_difference: impl FnMut(Difference<'_>),
+) -> Result<(Findings, Repair<'a>)> {
+    let mut comparison = Comparison {
+        counted,
+        layout,
+        stored,
+        scope,
+        weights: layout.weights(),
+        audit: Audit::new(layout, stored),
+        fills_measures: action != Action::Verify,
+        seen: Totals::new(0),
+        mended: scope.proven.iter().map(|bucket| (*bucket, Mended::default())).collect(),
+        repair: Repair::default(),
+        findings: Findings::default(),
+        on_difference,
     };
-    let mends = action != Action::Verify;
-    let (mut seen, mut to_write, mut to_delete) = (Totals::new(0), Vec::new(), Vec::new());
-    let mut check_stored = |stored: Vec<Datum<'static>>| {
-        let key = layout.parse_key(&stored);
-        if key.as_ref().is_some_and(|key| counted.expired_keys.row(key).is_some()) {
-            findings.unverifiable_rows += 1;
-            return;
-        }
-        findings.rows_compared += 1;
+    layout.scan(tx, scope.first..=i64::MAX, |row| comparison.take_stored(row)).await?;
+    counted.totals.rows().for_each(|(key, cells)| comparison.take_unseen(key, cells));
+    Ok(comparison.finish())
+}
+
+impl<'a, F: FnMut(Difference<'_>)> Comparison<'a, F> {
+    fn take_stored(&mut self, stored: Vec<Datum<'static>>) {
+        let (layout, counted) = (self.layout, self.counted);
+        let Some(bucket) = layout.bucket_of_row(&stored) else { return };
+        let is_proven = self.scope.proven.contains(&bucket);
+        // In any other bucket the recount decides alone.
+        let needs_audit = !is_proven || self.is_partial(bucket) || !counted.expired_keys.is_empty();
+        let share = if needs_audit { self.audit.add(&stored) } else { ControlTotal::default() };
+        let Some(mended) = self.mended.get_mut(&bucket) else { return };
         let mut difference =
-            Difference { layout: &layout, stored: Some(&stored), recounted: None, columns: &[] };
-        let found = key.and_then(|key| counted.totals.row(&key).map(|cells| (key, cells)));
-        let Some((key, cells)) = found.filter(|(key, _)| seen.row(key).is_none()) else {
-            findings.rows_different += 1;
-            on_difference(difference);
-            return to_delete.extend(stored.into_iter().take(layout.table.key_len));
+            Difference { layout, stored: Some(&stored), recounted: None, columns: &[] };
+        let found =
+            layout.parse_key(&stored).and_then(|key| Some((counted.totals.row(&key)?, key)));
+        let Some((cells, key)) = found.filter(|(_, key)| self.seen.row(key).is_none()) else {
+            self.findings.rows_compared += 1;
+            (self.on_difference)(difference);
+            return mended.surplus_keys.extend(stored.into_iter().take(layout.table.key_len));
         };
-        seen.row_mut(&key);
-        // A measure is rightly null in a row that began before it, until a rebuild.
-        let revision = match stored.last() {
-            Some(Datum::Int(revision)) if !mends => *revision,
-            _ => layout.revision,
+        self.seen.row_mut(&key);
+        let began_in = if let Some(Datum::Int(revision)) = stored.last() {
+            *revision
+        } else {
+            layout.revision
         };
-        let mut recounted = Vec::with_capacity(stored.len());
-        layout.push_row(&key, cells, revision, &mut recounted);
-        let columns = differing_columns(&layout, &stored, &recounted);
+        let recounted_at = |revision| {
+            let mut recounted = Vec::with_capacity(stored.len());
+            layout.push_row(&key, cells, revision, &mut recounted);
+            (layout.differing_columns(&stored, &recounted), recounted)
+        };
+        if counted.expired_keys.row(&key).is_some() && !recounted_at(began_in).0.is_empty() {
+            self.findings.unverifiable_rows += 1;
+            mended.has_unverifiable_rows = true;
+            return mended.as_stored += share;
+        }
+        self.findings.rows_compared += 1;
+        let (columns, recounted) =
+            recounted_at(if self.fills_measures { layout.revision } else { began_in });
         if !columns.is_empty() {
             (difference.recounted, difference.columns) = (Some(&recounted[..]), &columns[..]);
-            findings.rows_different += 1;
-            on_difference(difference);
+            self.findings.rows_wrong += 1;
+            (self.on_difference)(difference);
         }
-        if !columns.is_empty() || stored.last() != recounted.last() {
-            to_write.push((key.clone(), cells));
-        }
-    };
-    for (condition, scalars) in scope.conditions(&layout) {
-        tx.scan(&layout.table, &condition, &scalars, &mut check_stored).await?;
-    }
-    for (key, cells) in counted.totals.rows() {
-        let is_left_out = !scope.whole.contains(&counted.shape.bucket_of(key))
-            || counted.expired_keys.row(key).is_some();
-        if !is_left_out && seen.row(key).is_none() {
-            let mut recounted = Vec::new();
-            layout.push_row(key, cells, layout.revision, &mut recounted);
-            findings.rows_compared += 1;
-            findings.rows_different += 1;
-            on_difference(Difference {
-                layout: &layout,
-                stored: None,
-                recounted: Some(&recounted),
-                columns: &[],
-            });
-            to_write.push((key.to_vec(), cells));
-        }
-    }
-    if mends {
-        tx.delete_keys(&layout.table, &to_delete).await?;
-        replace_rows(tx, &layout, to_write).await?;
-        buckets::replace(tx, counted.shape.name(), &scope.wrong_sums).await?;
-        gaps::mark_partial(tx, counted.shape.name(), None).await?;
-    }
-    Ok(Findings { unverifiable_buckets: scope.unverifiable.into_iter().collect(), ..findings })
-}
-
-/// The buckets that are known to the table, the books or the recount.
-#[derive(Default)]
-struct Scope {
-    whole: BTreeSet<i64>,
-    unverifiable: BTreeSet<i64>,
-    /// The right sums of whole buckets whose stored sums are not.
-    wrong_sums: BTreeMap<i64, BucketSum>,
-}
-
-impl Scope {
-    async fn find(
-        tx: &mut Transaction,
-        layout: &Layout,
-        counted: &Counted,
-        action: Action,
-    ) -> Result<Self> {
-        let stored = buckets::read(tx, counted.shape.name(), "", &[]).await?;
-        let mut all = BTreeSet::from([0]);
-        if counted.shape.rollup.bucket.is_some() {
-            let Column { sql_type, .. } = layout.table.columns[0];
-            let rest = format!("FROM {} GROUP BY bucket", tx.name(&layout.table));
-            let in_table = tx.fetch(&[("bucket", sql_type)], &rest, &[]).await?;
-            let in_table = in_table.into_iter().filter_map(|row| Fields::new(row).maybe_int());
-            let mut first = counted.registration.expired_before.unwrap_or(i64::MIN);
-            if let Action::Rebuild { from_bucket } = action {
-                first = first.max(from_bucket);
-            }
-            let known = in_table.chain(stored.keys().chain(counted.buckets.keys()).copied());
-            all = known.filter(|bucket| *bucket >= first).collect();
-        }
-        let mut scope = Self::default();
-        for bucket in all {
-            let sum = counted.buckets.get(&bucket).copied().unwrap_or_default();
-            if sum != stored.get(&bucket).map(|stored| stored.sum).unwrap_or_default() {
-                if !counted.is_whole {
-                    scope.unverifiable.insert(bucket);
-                    continue;
-                }
-                scope.wrong_sums.insert(bucket, sum);
-            }
-            scope.whole.insert(bucket);
-        }
-        Ok(scope)
+        let must_write = !columns.is_empty() || stored.last() != recounted.last();
+        self.keep_row(bucket, &key, cells, must_write);
     }
 
-    /// Conditions that select the whole buckets' rows, one for each run of them.
-    fn conditions(&self, layout: &Layout) -> Vec<(String, Vec<Datum<'static>>)> {
-        let whole: Vec<_> = self.whole.iter().copied().collect();
-        let runs = whole.chunk_by(|a, b| self.unverifiable.range(*a..*b).next().is_none());
-        let condition = |run: &[i64]| match layout.shape.rollup.bucket {
-            None => (String::new(), Vec::new()),
-            Some(_) => {
-                let ends = [run[0], run[run.len() - 1]];
-                let ends =
-                    ends.map(|bucket| Datum::of_time(bucket, layout.table.columns[0].sql_type));
-                (format!("WHERE bucket BETWEEN {P} AND {P}"), ends.into())
-            }
-        };
-        runs.map(condition).collect()
+    fn take_unseen(&mut self, key: &[u8], cells: &'a [Cell]) {
+        let (layout, counted) = (self.layout, self.counted);
+        let bucket = counted.shape.bucket_of(key);
+        let has_expired =
+            layout.expires_rows && counted.shape.last_event_at(cells) < self.scope.expired_before;
+        if has_expired || !self.scope.proven.contains(&bucket) || self.seen.row(key).is_some() {
+            return;
+        }
+        let mut recounted = Vec::new();
+        layout.push_row(key, cells, layout.revision, &mut recounted);
+        self.findings.rows_compared += 1;
+        self.findings.rows_missing += 1;
+        (self.on_difference)(Difference {
+            layout,
+            stored: None,
+            recounted: Some(&recounted),
+            columns: &[],
+        });
+        self.keep_row(bucket, key, cells, true);
     }
-}
 
-fn differing_columns(layout: &Layout, stored: &[Datum<'_>], recounted: &[Datum<'_>]) -> Vec<usize> {
-    let columns = (layout.table.key_len..).zip(&layout.parts);
-    let differs = |(column, (aggregate, role)): &(usize, &(usize, Role))| {
-        let function = layout.shape.aggregates[*aggregate].function;
-        let estimate = |bytes: &[u8]| match Sketch::from_bytes(function, bytes)?.estimate(function)
-        {
-            Cell::Int(count) => Some(count as f64),
-            Cell::Float(number) => Some(number),
-            _ => None,
-        };
-        match (&stored[*column], &recounted[*column]) {
-            (stored, recounted) if stored == recounted => false,
-            (Datum::Float(stored), Datum::Float(recounted))
-                if matches!(function, Function::Sum | Function::Avg) =>
+    fn keep_row(&mut self, bucket: i64, key: &[u8], cells: &'a [Cell], must_write: bool) {
+        let (mended, present) = (self.mended.entry(bucket).or_default(), self.layout.revision);
+        let revision = self.stored.get(&bucket).map_or(present, |books| books.control_revision);
+        let share = self.weights.share(key, cells, revision);
+        mended.as_stored += share;
+        mended.as_present +=
+            if revision == present { share } else { self.weights.share(key, cells, present) };
+        self.repair.rows.extend(must_write.then(|| (key.to_vec(), cells)));
+    }
+
+    fn is_partial(&self, bucket: i64) -> bool {
+        self.stored.get(&bucket).is_some_and(|books| books.partial)
+    }
+
+    fn finish(mut self) -> (Findings, Repair<'a>) {
+        let (counted, scope, layout) = (self.counted, self.scope, self.layout);
+        let mut flaws = self.audit.flaws(scope.first);
+        let mut findings = std::mem::take(&mut self.findings);
+        let first_live = counted.books.registration.first_live_bucket(&counted.shape.rollup);
+        for (bucket, mended) in std::mem::take(&mut self.mended) {
+            let (stored, was_edited) = (self.stored.get(&bucket), flaws.remove(&bucket).is_some());
+            let mut books =
+                Bucket { sum: counted.buckets[&bucket], ..stored.cloned().unwrap_or_default() };
+            // Format 1 has no control totals.
+            let fits = books.control_total.is_none_or(|total| total == mended.as_stored);
+            let has_surplus = !mended.surplus_keys.is_empty();
+            // Where events are missing, rows that somebody added may be the only record of them.
+            let keeps_surplus = has_surplus && was_edited && self.is_partial(bucket);
+            if keeps_surplus || mended.has_unverifiable_rows && was_edited && !fits {
+                flaws.insert(bucket, Flaw::Edited);
+            } else if bucket < first_live {
+                findings.restored_buckets.push(bucket);
+            } else if stored.is_none_or(|stored| stored.sum != books.sum)
+                || !fits && !layout.expires_rows
             {
-                let is_near = (stored - recounted).abs()
-                    <= ABSOLUTE_TOLERANCE + RELATIVE_TOLERANCE * recounted.abs();
-                !is_near
+                findings.wrong_books.push(bucket);
             }
-            // A sketch's bytes depend on the order of its events; its estimate does not.
-            (Datum::Bytes(stored), Datum::Bytes(recounted)) if *role == Role::Sketch => {
-                estimate(stored) != estimate(recounted)
+            if !keeps_surplus {
+                findings.rows_surplus += (mended.surplus_keys.len() / layout.table.key_len) as u64;
+                self.repair.surplus_keys.extend(mended.surplus_keys);
             }
-            _ => true,
+            if !mended.has_unverifiable_rows {
+                (books.control_total, books.control_revision) =
+                    (Some(mended.as_present), layout.revision);
+            } else if !was_edited {
+                books.control_total = Some(mended.as_stored);
+            }
+            if let Some(doubt) =
+                counted.doubts.get(&bucket).filter(|_| stored.is_none_or(|it| it.sum != books.sum))
+            {
+                books.mark_partial(doubt.cause());
+            }
+            self.repair.books.extend((stored != Some(&books)).then_some((bucket, books)));
         }
-    };
-    columns.filter(differs).map(|(column, _)| column).collect()
-}
-
-async fn replace_rows(
-    tx: &mut Transaction,
-    layout: &Layout,
-    mut rows: Vec<(Vec<u8>, &[Cell])>,
-) -> Result<()> {
-    rows.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-    let replace = layout.table.on_conflict_replace(tx.dialect());
-    for rows in rows.chunks(tx.dialect().bulk_rows(layout.table.columns.len())) {
-        let mut datums = Vec::new();
-        for (key, cells) in rows {
-            layout.push_row(key, cells, layout.revision, &mut datums);
-        }
-        tx.insert(&layout.table, &datums, &replace).await?;
+        let with =
+            |wanted| flaws.iter().filter(move |(_, flaw)| **flaw == wanted).map(|(it, _)| *it);
+        let unchecked =
+            scope.unproven.iter().copied().chain((findings.unverifiable_rows > 0).then_some(0));
+        let findings = Findings {
+            events_read: counted.events_read(),
+            buckets_compared: scope.proven.len(),
+            unverifiable_buckets: scope.unproven.iter().copied().collect(),
+            edited_buckets: with(Flaw::Edited).collect(),
+            unknown_buckets: with(Flaw::Unknown).collect(),
+            newly_rejected: counted.newly_rejected(),
+            unchecked_measures: self.unchecked_measures(unchecked.collect()),
+            imbalance: counted.books.imbalance(counted.shape.name()),
+            ..findings
+        };
+        (findings, self.repair)
     }
-    Ok(())
+
+    fn unchecked_measures(&self, buckets: BTreeSet<i64>) -> Vec<String> {
+        let covered_up_to = |bucket| {
+            self.stored.get(bucket).and_then(|it| it.control_total.and(Some(it.control_revision)))
+        };
+        let Some(revision) = buckets.iter().map(covered_up_to).min() else { return Vec::new() };
+        let shape = &self.counted.shape;
+        let measures =
+            shape.aggregates.iter().zip(&self.layout.added_in).take(shape.rollup.measures.len());
+        let unchecked = measures
+            .filter(|(it, added_in)| !it.has_control_total() || Some(**added_in) > revision);
+        unchecked.map(|(aggregate, _)| aggregate.name.clone()).collect()
+    }
 }

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 
-use super::{Log, Sink};
+use super::{Extent, Log, Sink};
 use crate::config::{Plan, Stream};
 use crate::decode::{OwnedRecord, Record};
 use crate::error::{Error, Result};
 use crate::fold::{Folder, Lane};
 use crate::kafka::{self, Inspector, Isolation, Reader, Run};
-use crate::progress::{Anchor, LogId};
+use crate::progress::Anchor;
 use crate::registry::Registry;
 
 /// A command gives up once Kafka has given nothing for this long.
@@ -45,26 +45,6 @@ impl KafkaLog {
             registry,
             bar,
         })
-    }
-
-    /// The first record at or past an offset.
-    pub(super) fn record_from(&mut self, partition: i32, offset: i64) -> Result<Option<Anchor>> {
-        self.reader.read_from(&self.topic, partition, offset)?;
-        let (mut answer, since) = (None, Instant::now());
-        while answer.is_none() {
-            let has_read = self.reader.read(|_, _, run| {
-                answer.get_or_insert(match run {
-                    Run::Records(records) => Ok(Some(crate::fold::anchor_of(&records[0]))),
-                    Run::End(_) => Ok(None),
-                    Run::Failed(failure) => Err(failure.cause),
-                });
-            });
-            if !has_read {
-                self.wait(since)?;
-            }
-        }
-        self.reader.stop(&self.topic, partition)?;
-        answer.expect("ends the loop").map_err(|cause| self.unreadable(partition, &cause))
     }
 
     /// Reads on from the first offset of each range that the log still holds.
@@ -105,8 +85,13 @@ impl KafkaLog {
 }
 
 impl Log for KafkaLog {
-    async fn id(&mut self) -> Result<LogId> {
-        Ok(self.inspector.topic(&self.topic).await?.log)
+    async fn extent(&mut self) -> Result<Extent> {
+        let (topic, bounds) = self.inspector.whole(&self.topic).await?;
+        Ok(Extent { id: topic.log, bounds })
+    }
+
+    async fn records_from(&mut self, offsets: BTreeMap<i32, i64>) -> Result<BTreeMap<i32, Anchor>> {
+        Ok(self.reader.first_records(&self.topic, offsets, PATIENCE)?)
     }
 
     async fn replay(

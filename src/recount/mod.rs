@@ -2,10 +2,13 @@
 //! `accept-gap`. None of them moves an offset that the log still continues.
 
 mod compare;
+mod continuity;
 mod gap;
 mod kafka_log;
 mod refill;
+mod repair;
 mod retry;
+mod scope;
 mod tally;
 
 use std::collections::BTreeMap;
@@ -13,19 +16,22 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use compare::{Difference, Findings};
+pub use continuity::Extent;
 pub use gap::{Resume, Resumed, accept_gap};
 pub use kafka_log::KafkaLog;
-pub use refill::refill_if_dropped;
+pub use refill::refill;
 pub use retry::{Retried, retry_rejects};
 
 use crate::decode::Record;
 use crate::error::{Error, Result};
 use crate::fold::Lane;
-use crate::progress::LogId;
+use crate::progress::{Anchor, Stop};
 use crate::rollup::Shape;
-use crate::store::Store;
-use crate::store::sql::Mode;
-use tally::{Recount, Stored};
+use crate::store::books::buckets;
+use crate::store::sql::{Mode, Transaction};
+use crate::store::{self, Layout, Store};
+use scope::Scope;
+use tally::{Counted, Recount, Stored};
 
 /// A tail this short is folded while the locks or the snapshot are held.
 const SHORT_TAIL: i64 = 100_000;
@@ -34,7 +40,13 @@ const ATTEMPTS: usize = 4;
 
 /// One stream's records. The simulation has its own.
 pub trait Log {
-    fn id(&mut self) -> impl Future<Output = Result<LogId>>;
+    fn extent(&mut self) -> impl Future<Output = Result<Extent>>;
+
+    /// For each partition, its first record at or past the offset, if it has one.
+    fn records_from(
+        &mut self,
+        offsets: BTreeMap<i32, i64>,
+    ) -> impl Future<Output = Result<BTreeMap<i32, Anchor>>>;
 
     /// Folds what it still holds of each partition's range into the lanes that `sink` gives.
     fn replay(
@@ -62,7 +74,18 @@ pub enum Action {
     /// Replaces the rows that differ, in the buckets from this one on.
     Rebuild {
         from_bucket: i64,
+        is_dry_run: bool,
     },
+}
+
+impl Action {
+    fn first_bucket(self) -> i64 {
+        if let Self::Rebuild { from_bucket, .. } = self { from_bucket } else { i64::MIN }
+    }
+
+    fn writes(self) -> bool {
+        matches!(self, Self::Rebuild { is_dry_run: false, .. })
+    }
 }
 
 /// Recounts rollups of one stream, reading the log once for all of them, and compares each with
@@ -75,17 +98,18 @@ pub async fn recount(
     now_us: i64,
     mut on_difference: impl FnMut(&Shape, Difference<'_>),
 ) -> Result<Vec<Findings>> {
-    let id = log.id().await?;
     let mut recounts = Vec::new();
     for shape in shapes {
-        recounts.push(Recount::new(shape, Stored::snapshot(store, shape, &id).await?, now_us));
+        let stored = Stored::snapshot(store, shape).await?;
+        confirm(log, shape, &stored).await?;
+        recounts.push(Recount::new(shape, stored, action, now_us));
     }
     tally::advance(&mut recounts, log).await?;
     let mut findings = Vec::new();
     for recount in recounts {
         let shape = recount.shape.clone();
         let report = |difference: Difference<'_>| on_difference(&shape, difference);
-        findings.push(finish(store, recount, log, &id, (action, now_us), report).await?);
+        findings.push(finish(store, recount, log, (action, now_us), report).await?);
     }
     Ok(findings)
 }
@@ -95,16 +119,15 @@ async fn finish(
     store: &Store,
     mut recount: Recount,
     log: &mut impl Log,
-    id: &LogId,
     (action, now_us): (Action, i64),
     on_difference: impl FnMut(Difference<'_>),
 ) -> Result<Findings> {
     let shape = recount.shape.clone();
     for _ in 0..ATTEMPTS {
         for _ in 0..ATTEMPTS {
-            let stored = Stored::snapshot(store, &shape, id).await?;
+            let stored = Stored::snapshot(store, &shape).await?;
             if let Err(stored) = recount.follow(stored) {
-                recount = Recount::new(&shape, *stored, now_us);
+                recount = Recount::new(&shape, *stored, action, now_us);
             }
             let is_short = recount.tail() <= SHORT_TAIL;
             tally::advance(std::slice::from_mut(&mut recount), log).await?;
@@ -112,20 +135,16 @@ async fn finish(
                 break;
             }
         }
-        let locks = action != Action::Verify;
+        let locks = action.writes();
         let mut tx = store.begin(if locks { Mode::SlowWrite } else { Mode::Snapshot }).await?;
-        if recount.follow(Stored::read(&mut tx, &shape, id, locks).await?).is_err() {
+        if recount.follow(Stored::read(&mut tx, &shape, locks).await?).is_err() {
             tx.commit().await?;
             continue;
         }
         tally::advance(std::slice::from_mut(&mut recount), log).await?;
-        if id.mismatch(&log.id().await?).is_some() {
-            return Err(Error::Failed(format!(
-                "{} was re-created during the recount",
-                shape.rollup.topic
-            )));
-        }
-        let findings = compare::compare(&mut tx, recount.finish(), action, on_difference).await?;
+        confirm(log, &shape, recount.stored()).await?;
+        let findings =
+            conclude(&mut tx, &recount.finish(), (action, now_us), on_difference).await?;
         tx.commit().await?;
         return Ok(findings);
     }
@@ -133,4 +152,40 @@ async fn finish(
         "{} kept changing under the recount\nhelp: try again once no `rejects retry` or `accept-gap` runs",
         shape.name()
     )))
+}
+
+/// Fails if the records below the stored offsets are no longer those that were counted.
+async fn confirm(log: &mut impl Log, shape: &Shape, stored: &Stored) -> Result<()> {
+    let stops = log.extent().await?.obstacles(log, &stored.books.progress).await?;
+    // Retention only leaves less to recount.
+    match stops.into_iter().find(|(_, stop)| !matches!(stop, Stop::Deleted { .. })) {
+        Some((at, stop)) => {
+            Err(Error::Failed(stop.describe(shape.name(), &shape.rollup.topic, at)))
+        }
+        None => Ok(()),
+    }
+}
+
+async fn conclude(
+    tx: &mut Transaction,
+    counted: &Counted,
+    (action, now_us): (Action, i64),
+    on_difference: impl FnMut(Difference<'_>),
+) -> Result<Findings> {
+    let name = counted.shape.name();
+    let can_rewrite_books = counted.is_whole && action.first_bucket() == i64::MIN;
+    if let Some(damage) =
+        counted.books.imbalance(name).filter(|_| action != Action::Verify && !can_rewrite_books)
+    {
+        return Err(store::Error::Damaged(damage).into());
+    }
+    let layout = Layout::new(&counted.shape, &counted.books.registration);
+    let stored = buckets::read(tx, name, "", &[]).await?;
+    let scope = Scope::find(counted, &stored, action);
+    let (findings, repair) =
+        compare::compare(tx, (counted, &layout, &stored, &scope), action, on_difference).await?;
+    if action.writes() {
+        repair.write(tx, (counted, &layout, &scope), &findings, now_us).await?;
+    }
+    Ok(findings)
 }

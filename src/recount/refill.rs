@@ -5,36 +5,26 @@ use std::sync::Arc;
 use crate::config::{Plan, Stream};
 use crate::error::Result;
 use crate::kafka::{Inspector, Isolation};
-use crate::pipeline::{self, Mode};
-use crate::rollup::{Shape, Start};
-use crate::store::{Beginning, Changes, Store};
+use crate::pipeline::{self, Mode, now_us};
+use crate::rollup::Shape;
+use crate::store::books::buckets::{self, Span};
+use crate::store::{Changes, Store, sql};
 
-/// Tells whether the table was dropped, and is now filled. If this is cut short, the service fills
-/// in the rest.
-pub async fn refill_if_dropped(plan: &Plan, store: &Store, shape: &Arc<Shape>) -> Result<bool> {
-    let stream = plan.stream_of(&shape.rollup);
+/// Gives the buckets that the new table has. If this is cut short, the service fills in the rest.
+pub async fn refill(plan: &Plan, store: &Store, shape: &Arc<Shape>, effect: &str) -> Result<Span> {
     let inspector = Inspector::new(&plan.kafka, Isolation::Uncommitted)?;
-    let (topic, mut bounds) = inspector.whole(&stream.topic).await?;
-    let Some((before, progress)) = store.forget_if_dropped(shape).await? else { return Ok(false) };
-    let is_compacted = inspector.is_compacted(&stream.topic).await.unwrap_or(false);
-    store.prepare(shape, Changes::Additions).await?;
-    if (before.start, shape.rollup.start) == (Start::Latest, Start::Latest) {
-        // "Latest" stays the moment at which the rollup first started.
-        for (bounds, row) in bounds.iter_mut().zip(progress).filter(|(_, row)| row.log == topic.log)
-        {
-            bounds.end = row.start_offset.clamp(bounds.start, bounds.end);
-        }
-    }
-    store
-        .begin_partitions(
-            shape,
-            &Beginning { log: topic.log, bounds, is_compacted },
-            pipeline::now_us(),
-        )
-        .await?;
-    let stream = Stream { rollups: vec![shape.rollup.clone()], ..stream.clone() };
+    let topic = pipeline::beginning(plan, &inspector, &shape.rollup).await?;
+    store.start_over(shape, &topic, effect, now_us()).await?;
+    store.prepare(shape, Changes::Command, now_us()).await?;
+    let stream =
+        Stream { rollups: vec![shape.rollup.clone()], ..plan.stream_of(&shape.rollup).clone() };
     let alone = Plan { streams: vec![Arc::new(stream)], ..plan.clone() };
     pipeline::run(Arc::new(alone), Mode::CatchUpAlone, Arc::default(), std::future::pending())
-        .await
-        .map(|()| true)
+        .await?;
+
+    let mut tx = store.begin(sql::Mode::Snapshot).await?;
+    let first =
+        crate::store::Books::read(&mut tx, shape).await?.registration.first_live(&shape.rollup);
+    let filled = buckets::span(&mut tx, shape.name(), first).await?;
+    Ok(tx.commit().await.map(|()| filled)?)
 }

@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Log, Sink};
-use crate::error::{Error, Result};
+use super::{Action, Log, Sink};
+use crate::error::Result;
 use crate::fold::{BucketSum, Lane, Opening, Verdict};
-use crate::progress::{LogId, Progress};
-use crate::rollup::{Shape, Totals, micros};
-use crate::store::books::rollups::Registration;
-use crate::store::books::{progress, rejects, rollups};
+use crate::progress::Tally;
+use crate::rollup::{Doubt, Shape, Totals, micros};
+use crate::store::books::rejects;
 use crate::store::sql::{Mode, Transaction};
-use crate::store::{Store, has_books};
+use crate::store::{Books, Store};
 
 /// A lane's totals are merged into the whole at this size, so that no key is held many times.
 const LANE_BYTES: usize = 16 << 20;
@@ -20,41 +19,24 @@ const HOUR_US: i64 = 3_600_000_000;
 
 /// What the database says of a rollup at one moment.
 pub struct Stored {
-    pub registration: Registration,
-    progress: Vec<Progress>,
+    pub books: Books,
     /// By partition and offset.
     verdicts: BTreeMap<(i32, i64), Verdict>,
 }
 
 impl Stored {
-    pub async fn snapshot(store: &Store, shape: &Shape, log: &LogId) -> Result<Self> {
+    pub async fn snapshot(store: &Store, shape: &Shape) -> Result<Self> {
         let mut tx = store.begin(Mode::Snapshot).await?;
-        let stored = Self::read(&mut tx, shape, log, false).await?;
+        let stored = Self::read(&mut tx, shape, false).await?;
         Ok(tx.commit().await.map(|()| stored)?)
     }
 
-    pub async fn read(
-        tx: &mut Transaction,
-        shape: &Shape,
-        log: &LogId,
-        lock: bool,
-    ) -> Result<Self> {
-        let name = shape.name();
-        let registration = match (has_books(tx).await?, lock) {
-            (false, _) => None,
-            (true, true) => rollups::lock(tx, name).await?,
-            (true, false) => rollups::read(tx, name).await?,
-        };
-        let registration = rollups::matching(registration, shape)?;
-        let progress = progress::read(tx, name, None).await?;
-        if let Some((row, stop)) =
-            progress.iter().find_map(|row| Some((row, row.log.mismatch(log)?)))
-        {
-            return Err(Error::Failed(stop.describe(name, &shape.rollup.topic, row.partition)));
-        }
-        let verdicts = rejects::verdicts(tx, name).await?.into_iter();
+    pub async fn read(tx: &mut Transaction, shape: &Shape, lock: bool) -> Result<Self> {
+        let books =
+            if lock { Books::lock(tx, shape).await? } else { Books::read(tx, shape).await? };
+        let verdicts = rejects::verdicts(tx, shape.name()).await?.into_iter();
         let verdicts = verdicts.map(|(partition, offset, verdict)| ((partition, offset), verdict));
-        Ok(Self { registration, progress, verdicts: verdicts.collect() })
+        Ok(Self { books, verdicts: verdicts.collect() })
     }
 
     fn verdicts_in(
@@ -70,41 +52,49 @@ impl Stored {
 pub struct Recount {
     pub shape: Arc<Shape>,
     stored: Stored,
-    expired_before: i64,
+    /// As the lanes have it.
+    expired_before: Option<i64>,
     lanes: BTreeMap<i32, Lane>,
     counted: Counted,
 }
 
 pub struct Counted {
     pub shape: Arc<Shape>,
-    pub registration: Registration,
+    pub books: Books,
+    /// What `keep` lets expire now.
+    pub cutoff: Option<i64>,
     pub totals: Totals,
     pub buckets: BTreeMap<i64, BucketSum>,
+    pub doubts: BTreeMap<i64, Doubt>,
     /// Without buckets: keys whose rows may have expired and begun anew at some unknown moment.
     pub expired_keys: Totals,
-    pub events_read: i64,
-    /// Events that once passed and no longer do, as for a field that only a new measure needs.
-    pub newly_rejected: i64,
+    /// By partition. Stored rejects are filtered in it.
+    pub tallies: BTreeMap<i32, Tally>,
     /// It has read every event that the service has, so every bucket is whole.
     pub is_whole: bool,
 }
 
 impl Recount {
-    pub fn new(shape: &Arc<Shape>, stored: Stored, now_us: i64) -> Self {
-        let rollup = &shape.rollup;
-        let mut expired_before = stored.registration.expired_before.unwrap_or(i64::MIN);
+    pub fn new(shape: &Arc<Shape>, stored: Stored, action: Action, now_us: i64) -> Self {
+        let (rollup, registration) = (&shape.rollup, &stored.books.registration);
+        let cutoff = registration.cutoff(rollup, now_us);
+        let mut expired_before = registration.expired_before;
+        if action != Action::Verify {
+            expired_before = expired_before.min(cutoff);
+        }
         if let (None, Some(keep)) = (rollup.bucket, rollup.keep.map(micros)) {
-            // Rows go on expiring while we read, so leave out those that are about to.
-            expired_before = expired_before.max(now_us - keep + (keep / 2).min(HOUR_US));
+            // Rows go on expiring while we read, so allow for those that are about to.
+            expired_before = expired_before.max(cutoff.map(|at| at + (keep / 2).min(HOUR_US)));
         }
         let counted = Counted {
             shape: shape.clone(),
-            registration: stored.registration.clone(),
+            books: stored.books.clone(),
+            cutoff,
             totals: Totals::new(shape.width),
             buckets: BTreeMap::new(),
+            doubts: BTreeMap::new(),
             expired_keys: Totals::new(0),
-            events_read: 0,
-            newly_rejected: 0,
+            tallies: BTreeMap::new(),
             is_whole: false,
         };
         let mut recount =
@@ -113,23 +103,30 @@ impl Recount {
         recount
     }
 
+    pub fn stored(&self) -> &Stored {
+        &self.stored
+    }
+
     /// Aims at a later state. If what was counted so far does not lead there, as after a restore
     /// or a retry, it gives that state back.
     pub fn follow(&mut self, later: Stored) -> std::result::Result<(), Box<Stored>> {
         let continues = |(partition, lane): (&i32, &Lane)| {
             let folded = 0..lane.next_offset();
-            later.progress.get(*partition as usize).is_some_and(|row| row.next_offset >= folded.end)
+            later
+                .books
+                .progress
+                .get(*partition as usize)
+                .is_some_and(|row| row.next_offset >= folded.end)
                 && later
                     .verdicts_in(*partition, folded.clone())
                     .eq(self.stored.verdicts_in(*partition, folded))
         };
-        let expired_before = later.registration.expired_before.unwrap_or(i64::MIN);
+        let (was, now) = (&self.stored.books.registration, &later.books.registration);
         let expiry_fits = match self.shape.rollup.bucket {
-            Some(_) => expired_before >= self.expired_before,
-            None => expired_before <= self.expired_before,
+            Some(_) => now.expired_before >= self.expired_before,
+            None => now.expired_before <= self.expired_before.max(was.expired_before),
         };
-        let is_same_generation =
-            later.registration.generation == self.stored.registration.generation;
+        let is_same_generation = now.generation == was.generation;
         if !(is_same_generation && expiry_fits && self.lanes.iter().all(continues)) {
             return Err(Box::new(later));
         }
@@ -150,20 +147,23 @@ impl Recount {
                 self.counted.expired_keys.row_mut(key);
             }
         }
+        let Stored { books, verdicts } = self.stored;
         // No partition gives more than the service has read of it, so the sums can stand for each.
-        let events_read: i64 = self.stored.progress.iter().map(|row| row.tally.read()).sum();
-        let is_whole = self.counted.events_read == events_read && self.counted.newly_rejected == 0;
-        Counted { registration: self.stored.registration, is_whole, ..self.counted }
+        let has_all_events = self.counted.events_read() == books.tally().read();
+        let rejects = verdicts.values().filter(|verdict| **verdict == Verdict::Rejected).count();
+        let has_all_verdicts = rejects as i64 == books.tally().rejected;
+        let is_whole = has_all_events && has_all_verdicts && self.counted.newly_rejected() == 0;
+        Counted { books, is_whole, ..self.counted }
     }
 
     fn ready_lanes(&mut self) {
-        for row in &self.stored.progress {
+        for row in &self.stored.books.progress {
             let lane = self.lanes.entry(row.partition).or_insert_with(|| {
                 let opening = Opening {
                     partition: row.partition,
                     offset: row.start_offset,
-                    start_time: self.stored.registration.start_time(),
-                    expired_before: self.expired_before,
+                    start_time: self.stored.books.registration.start_time(),
+                    expired_before: self.expired_before.unwrap_or(i64::MIN),
                     ..Opening::default()
                 };
                 Lane::new(&self.shape, opening)
@@ -173,16 +173,25 @@ impl Recount {
     }
 
     fn ranges(&self) -> impl Iterator<Item = (i32, Range<i64>)> {
-        let rows = self.stored.progress.iter();
+        let rows = self.stored.books.progress.iter();
         rows.map(|row| (row.partition, self.lanes[&row.partition].next_offset()..row.next_offset))
     }
 }
 
 impl Counted {
+    pub fn events_read(&self) -> i64 {
+        self.tallies.values().map(|tally| tally.read()).sum()
+    }
+
+    /// Events that once passed and no longer do, as for a field that only a new measure needs.
+    pub fn newly_rejected(&self) -> i64 {
+        self.tallies.values().map(|tally| tally.rejected).sum()
+    }
+
     fn absorb(&mut self, lane: &mut Lane) {
         let batch = lane.seal();
-        self.events_read += batch.tally.read();
-        self.newly_rejected += batch.tally.rejected;
+        *self.tallies.entry(batch.partition).or_default() += batch.tally;
+        self.doubts.extend(batch.doubts);
         for (bucket, sum) in batch.buckets {
             *self.buckets.entry(bucket).or_default() += sum;
         }

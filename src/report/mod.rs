@@ -1,5 +1,6 @@
 //! What `status`, `query` and the dashboard show. Nothing here writes to the database.
 
+pub mod others;
 pub mod overview;
 pub mod query;
 pub mod rejects;
@@ -12,12 +13,12 @@ use std::sync::Arc;
 use crate::config::Plan;
 use crate::error::{Error, Result};
 use crate::expr::Problem;
-use crate::rollup::{BucketSize, Rollup, Shape};
+use crate::rollup::{Rollup, Shape, bucket_text};
 use crate::store::books::buckets;
 use crate::store::books::rollups::{self, Registration};
 use crate::store::has_books;
 use crate::store::sql::{Datum, Fields, P, SqlType, Transaction};
-use sheet::{Entry, show};
+use sheet::Entry;
 
 /// The rollup of this name.
 pub fn rollup_named<'a>(plan: &'a Plan, name: &str) -> Result<&'a Arc<Rollup>> {
@@ -41,11 +42,7 @@ async fn registration(tx: &mut Transaction, shape: &Shape) -> Result<Registratio
 
 /// As the table's `bucket` column has it.
 fn show_bucket(rollup: &Rollup, bucket: i64) -> Entry {
-    match rollup.bucket {
-        Some(BucketSize::Seconds(_)) => show(&Datum::Time(bucket)),
-        Some(_) => show(&Datum::Date(bucket)),
-        None => Entry::Null,
-    }
+    rollup.bucket.map(|size| bucket_text(Some(size), bucket)).into()
 }
 
 /// The buckets in a range that have not expired, in order, and whether each may be partial.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::sheet::{Entry, show};
 use crate::error::Result;
 use crate::rollup::Rollup;
-use crate::store::books::rejects;
+use crate::store::books::{self, rejects};
 use crate::store::sql::SqlType::{Int, Text, Time};
 use crate::store::sql::{Datum, Engine, Fields, Mode, P, Transaction};
 use crate::store::{Store, has_books};
@@ -102,9 +102,10 @@ async fn groups(
 async fn example(tx: &mut Transaction, rollup: &str, key: [i64; 3]) -> Result<Example> {
     let [partition, generation, offset] = key;
     let rest = format!(
-        "FROM {} WHERE \"rollup\" = {P} AND \"partition\" = {partition} \
+        "FROM {} WHERE \"rollup\" = {P} AND {} \
          AND generation = {generation} AND \"offset\" = {offset}",
-        tx.name(&rejects::TABLE)
+        tx.name(&rejects::TABLE),
+        books::among(tx, [partition as i32]),
     );
     let rows = tx.fetch(&[("topic", Text), ("cause", Text)], &rest, &[Datum::text(rollup)]).await?;
     let mut row = Fields::new(rows.concat());

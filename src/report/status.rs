@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde::Serialize;
 
+use super::others::{OtherRollup, other_rollups};
 use super::sheet::{Entry, show};
 use super::show_bucket;
 use crate::config::Plan;
@@ -16,9 +17,10 @@ use crate::kafka::{self, Inspector};
 use crate::pipeline::now_us;
 use crate::progress::{LogId, Progress, Tally};
 use crate::rollup::{Rollup, Shape};
-use crate::store::books::{buckets, progress, rollups};
-use crate::store::sql::{Datum, Fields, Mode, P, SqlType, Transaction};
-use crate::store::{Store, has_books};
+use crate::store::books::buckets::{self, Span};
+use crate::store::books::rollups;
+use crate::store::sql::{Datum, Mode, Transaction};
+use crate::store::{self, Books, Store, has_books};
 
 /// Kafka is taken to be down if it has not described a topic by then.
 const KAFKA_PATIENCE: Duration = Duration::from_secs(1);
@@ -28,6 +30,7 @@ pub struct Status {
     /// Which one this was read from.
     pub database: String,
     pub rollups: Vec<RollupStatus>,
+    pub other_rollups: Vec<OtherRollup>,
     /// Why some lag is unknown.
     pub kafka_errors: BTreeSet<String>,
 }
@@ -37,7 +40,7 @@ pub struct RollupStatus {
     pub rollup: String,
     pub topic: String,
     pub state: State,
-    /// Why it is [`State::NotStarted`] or [`State::Mismatched`].
+    /// Why it is [`State::NotStarted`], [`State::Mismatched`] or [`State::Damaged`].
     pub problem: Option<Problem>,
     /// Offsets not yet stored; `None` if that of any partition is unknown.
     pub lag: Option<i64>,
@@ -45,6 +48,7 @@ pub struct RollupStatus {
     pub freshness_seconds: Option<f64>,
     pub events: Events,
     pub partial_buckets: PartialBuckets,
+    pub partial_causes: Vec<PartialCause>,
     pub partitions: Vec<Partition>,
 }
 
@@ -59,6 +63,8 @@ pub enum State {
     NotStarted,
     /// The database holds it with another definition.
     Mismatched,
+    /// Its books are missing or contradict each other.
+    Damaged,
 }
 
 #[derive(Serialize)]
@@ -84,6 +90,13 @@ pub struct PartialBuckets {
 }
 
 #[derive(Serialize)]
+pub struct PartialCause {
+    pub cause: String,
+    #[serde(flatten)]
+    pub buckets: PartialBuckets,
+}
+
+#[derive(Serialize)]
 pub struct Partition {
     pub partition: i32,
     /// `None`: the rollup has not met it yet.
@@ -97,7 +110,8 @@ pub struct Partition {
 struct Stored {
     problem: Option<(State, Problem)>,
     progress: Vec<Progress>,
-    partial_buckets: PartialBuckets,
+    /// By cause, which format 1 did not store.
+    partial: Vec<(Option<String>, Span)>,
 }
 
 /// A topic's log and its partitions' ends.
@@ -111,10 +125,11 @@ pub async fn read(plan: &Plan, store: &Store, inspector: &Inspector) -> Result<S
         for rollup in plan.rollups() {
             all.push(stored(&mut tx, rollup).await?);
         }
+        let others = other_rollups(&mut tx, plan).await?;
         tx.commit().await?;
-        Result::Ok((all, now_us()))
+        Result::Ok((all, others, now_us()))
     };
-    let (ends, (stored, now_us)) = tokio::try_join!(from_kafka, from_database)?;
+    let (ends, (stored, other_rollups, now_us)) = tokio::try_join!(from_kafka, from_database)?;
     let ends: BTreeMap<_, _> = topics.into_iter().zip(ends).collect();
     // An idle partition's progress is written every few seconds.
     let fresh_seconds = 10.0 + 3.0 * plan.flush.interval.as_secs_f64();
@@ -124,6 +139,7 @@ pub async fn read(plan: &Plan, store: &Store, inspector: &Inspector) -> Result<S
     Ok(Status {
         database: plan.database.describe(),
         rollups: plan.rollups().zip(stored).map(describe).collect(),
+        other_rollups,
         kafka_errors: ends.values().filter_map(|e| Some(e.as_ref().err()?.to_string())).collect(),
     })
 }
@@ -138,36 +154,48 @@ async fn ends(inspector: &Inspector, name: &str) -> kafka::Result<Ends> {
 }
 
 async fn stored(tx: &mut Transaction, rollup: &Arc<Rollup>) -> Result<Stored> {
-    let registration =
-        if has_books(tx).await? { rollups::read(tx, &rollup.name).await? } else { None };
-    let is_registered = registration.is_some();
-    let first_live = registration.as_ref().map_or(i64::MIN, |r| r.first_live_bucket(rollup));
-    let state = if is_registered { State::Mismatched } else { State::NotStarted };
-    let problem = rollups::matching(registration, &Shape::of(rollup)).err();
-    let problem = problem.map(|error| (state, Problem::of(&error.to_string())));
-    if !is_registered {
-        let partial_buckets = PartialBuckets { count: 0, first: Entry::Null, last: Entry::Null };
-        return Ok(Stored { problem, progress: Vec::new(), partial_buckets });
-    }
-    let columns = [
-        ("COUNT(*)", SqlType::Int),
-        ("MIN(bucket)", SqlType::Time),
-        ("MAX(bucket)", SqlType::Time),
-    ];
-    let mut rest = format!("FROM {} WHERE \"rollup\" = {P} AND partial", tx.name(&buckets::TABLE));
-    let mut scalars = vec![Datum::text(&rollup.name)];
-    if first_live != i64::MIN {
-        rest += &format!(" AND bucket >= {P}");
-        scalars.push(Datum::Time(first_live));
-    }
-    let mut row = Fields::new(tx.fetch(&columns, &rest, &scalars).await?.concat());
-    let name = |bucket: Option<i64>| Entry::from(bucket.map(|bucket| show_bucket(rollup, bucket)));
-    let partial_buckets = PartialBuckets {
-        count: row.int(),
-        first: name(row.maybe_int()),
-        last: name(row.maybe_int()),
+    let (name, shape) = (&rollup.name, Shape::of(rollup));
+    let registration = match if has_books(tx).await? {
+        rollups::read(tx, name).await
+    } else {
+        Ok(None)
+    } {
+        Ok(Some(registration)) => registration,
+        Ok(None) => {
+            return Ok(Stored::lacking(State::NotStarted, rollups::matching(None, &shape).err()));
+        }
+        Err(error @ store::Error::Damaged(_)) => {
+            return Ok(Stored::lacking(State::Damaged, Some(error)));
+        }
+        Err(error) => return Err(error.into()),
     };
-    Ok(Stored { problem, progress: progress::read(tx, &rollup.name, None).await?, partial_buckets })
+    let partial = buckets::spans(tx, name, registration.first_live(rollup), "partial").await?;
+    let mismatch = rollups::matching(Some(registration.clone()), &shape).err();
+    let books = match Books::of(tx, name, registration).await {
+        Err(error @ store::Error::Damaged(_)) => {
+            return Ok(Stored::lacking(State::Damaged, Some(error)));
+        }
+        books => books?,
+    };
+    let damage = books.imbalance(name).map(|text| (State::Damaged, Problem::of(&text)));
+    let problem =
+        damage.or(mismatch.map(|error| (State::Mismatched, Problem::of(&error.to_string()))));
+    Ok(Stored { problem, progress: books.progress, partial })
+}
+
+impl Stored {
+    fn lacking(state: State, error: Option<store::Error>) -> Self {
+        let problem = error.map(|error| (state, Problem::of(&error.to_string())));
+        Self { problem, progress: Vec::new(), partial: Vec::new() }
+    }
+}
+
+impl PartialBuckets {
+    fn of(rollup: &Rollup, span: &Span) -> Self {
+        let name =
+            |bucket: Option<i64>| Entry::from(bucket.map(|bucket| show_bucket(rollup, bucket)));
+        Self { count: span.count, first: name(span.first), last: name(span.last) }
+    }
 }
 
 fn summary(
@@ -185,14 +213,17 @@ fn summary(
     let caught_up_at = (0..count).map(|at| rows.get(at)?.caught_up_at).min().flatten();
     let freshness_seconds = caught_up_at.map(|at| ((now_us - at).max(0) / 1000) as f64 / 1000.0);
     let state = match &stored.problem {
+        Some((State::Damaged, _)) => State::Damaged,
         _ if partitions.iter().any(|partition| partition.stopped.is_some()) => State::Stopped,
         Some((state, _)) => *state,
         None if rows.is_empty() => State::NotStarted,
         None if freshness_seconds.is_some_and(|age| age <= fresh_seconds) => State::Current,
         None => State::Behind,
     };
-    let mut tally = Tally::default();
-    rows.iter().for_each(|row| tally += row.tally);
+    let explain = |(cause, span): (Option<String>, Span)| {
+        Some(PartialCause { cause: cause?, buckets: PartialBuckets::of(rollup, &span) })
+    };
+    let tally: Tally = rows.iter().map(|row| row.tally).sum();
     let Tally { counted, filtered, rejected, expired } = tally;
     RollupStatus {
         rollup: rollup.name.clone(),
@@ -202,7 +233,11 @@ fn summary(
         lag: ends.and_then(|_| partitions.iter().map(|partition| partition.lag).sum()),
         freshness_seconds,
         events: Events { read: tally.read(), counted, filtered, rejected, expired },
-        partial_buckets: stored.partial_buckets,
+        partial_buckets: PartialBuckets::of(
+            rollup,
+            &stored.partial.iter().map(|(_, span)| span).sum(),
+        ),
+        partial_causes: stored.partial.into_iter().filter_map(explain).collect(),
         partitions,
     }
 }

@@ -24,6 +24,15 @@ pub struct Bucketer {
     period: Range<i64>,
 }
 
+/// A bucket's name as people read it.
+pub fn bucket_text(size: Option<BucketSize>, bucket: i64) -> String {
+    match size {
+        None => "all time".into(),
+        Some(BucketSize::Seconds(_)) => instant(bucket).to_string(),
+        Some(_) => Offset::UTC.to_datetime(instant(bucket)).date().to_string(),
+    }
+}
+
 impl Bucketer {
     pub fn new(rollup: &Rollup) -> Self {
         Self::of(rollup.bucket, rollup.time_zone.clone())

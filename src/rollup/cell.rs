@@ -6,6 +6,7 @@ use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
 
 use super::{Function, Sketch};
+use crate::progress::Position;
 use crate::value::{Kind, Value};
 
 /// Sixteen bytes of a measure's state. What is rare or large is boxed, so that rows stay small.
@@ -19,10 +20,16 @@ pub enum Cell {
     Big(Box<BigInt>),
     Float(f64),
     Text(Box<Box<[u8]>>),
-    /// The first half of a [`Stamp`]; the next cell holds its offset.
+    /// The first half of a [`Stamp`].
     Guard {
         time: i64,
+        topic: u16,
         partition: i32,
+    },
+    /// The second half, in the next cell.
+    Place {
+        offset: i64,
+        element: u16,
     },
     Sketch(Box<Sketch>),
 }
@@ -31,16 +38,15 @@ pub enum Cell {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stamp {
     pub time: i64,
-    pub partition: i32,
-    pub offset: i64,
+    pub position: Position,
 }
 
 impl Stamp {
     #[inline]
     pub fn in_cells(cells: &[Cell]) -> Option<Self> {
         match *cells {
-            [Cell::Guard { time, partition }, Cell::Int(offset)] => {
-                Some(Self { time, partition, offset })
+            [Cell::Guard { time, topic, partition }, Cell::Place { offset, element }] => {
+                Some(Self { time, position: Position { topic, partition, offset, element } })
             }
             _ => None,
         }
@@ -48,7 +54,8 @@ impl Stamp {
 
     #[inline]
     pub fn to_cells(self) -> [Cell; 2] {
-        [Cell::Guard { time: self.time, partition: self.partition }, Cell::Int(self.offset)]
+        let Position { topic, partition, offset, element } = self.position;
+        [Cell::Guard { time: self.time, topic, partition }, Cell::Place { offset, element }]
     }
 }
 
@@ -273,7 +280,8 @@ mod tests {
     fn fold(aggregate: &Aggregate, values: &[Value<'_>]) -> Vec<Cell> {
         let mut row = vec![Cell::Empty; aggregate.width()];
         for (offset, value) in (0..).zip(values) {
-            aggregate.update(&mut row, *value, Stamp { time: 0, partition: 0, offset }, &mut 0);
+            let stamp = Stamp { time: 0, position: Position::of_record(0, offset) };
+            aggregate.update(&mut row, *value, stamp, &mut 0);
         }
         row
     }

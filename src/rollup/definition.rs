@@ -101,6 +101,14 @@ impl Definition {
         }
     }
 
+    /// Enough of the bucket's size to name a bucket by.
+    pub fn bucket_kind(&self) -> Option<BucketSize> {
+        let is_short = |size: &String| size.ends_with('s');
+        self.bucket
+            .as_ref()
+            .map(|size| if is_short(size) { BucketSize::Seconds(1) } else { BucketSize::Day })
+    }
+
     pub fn change_from(&self, stored: &Self) -> Change {
         let mut change = Change::default();
         change.reshapes_table |= change.compare("bucket", &stored.bucket, &self.bucket);

@@ -76,24 +76,31 @@ pub fn push_key_value(key: &mut Vec<u8>, value: Value<'_>) {
     }
 }
 
+/// The bytes that [`push_key_value`] wrote for each value, given their kinds.
+#[inline]
+pub(super) fn key_parts<'a>(mut key: &'a [u8], kinds: &[Kind]) -> impl Iterator<Item = &'a [u8]> {
+    kinds.iter().map(move |kind| {
+        let length = match kind {
+            Kind::Text => memchr::memchr(0, key).expect("text in a key ends with NUL") + 1,
+            Kind::Int | Kind::Time | Kind::Float => 8,
+            Kind::Decimal { .. } => 16,
+            Kind::Bool => 1,
+        };
+        key.split_off(..length).expect("a key holds all its values")
+    })
+}
+
 /// The values that [`push_key_value`] wrote, given their kinds.
-pub fn key_values<'a>(mut key: &'a [u8], kinds: &[Kind]) -> impl Iterator<Item = Value<'a>> {
-    fn take<const N: usize>(key: &mut &[u8]) -> [u8; N] {
-        let (head, rest) = key.split_first_chunk().expect("a key holds all its values");
-        *key = rest;
-        *head
+pub fn key_values<'a>(key: &'a [u8], kinds: &[Kind]) -> impl Iterator<Item = Value<'a>> {
+    fn sized<const N: usize>(part: &[u8]) -> [u8; N] {
+        part.try_into().expect("it was cut to its kind")
     }
-    kinds.iter().map(move |kind| match kind {
-        Kind::Text => {
-            let end = memchr::memchr(0, key).expect("text in a key ends with NUL");
-            let text = &key[..end];
-            key = &key[end + 1..];
-            Value::Text(text)
-        }
-        Kind::Int => Value::Int(i64::from_be_bytes(take(&mut key)) ^ i64::MIN),
-        Kind::Time => Value::Time(i64::from_be_bytes(take(&mut key)) ^ i64::MIN),
-        Kind::Decimal { .. } => Value::Decimal(i128::from_be_bytes(take(&mut key)) ^ i128::MIN),
-        Kind::Float => Value::Float(f64::from_be_bytes(take(&mut key))),
-        Kind::Bool => Value::Bool(take(&mut key) != [0]),
+    key_parts(key, kinds).zip(kinds).map(|(part, kind)| match kind {
+        Kind::Text => Value::Text(&part[..part.len() - 1]),
+        Kind::Int => Value::Int(i64::from_be_bytes(sized(part)) ^ i64::MIN),
+        Kind::Time => Value::Time(i64::from_be_bytes(sized(part)) ^ i64::MIN),
+        Kind::Decimal { .. } => Value::Decimal(i128::from_be_bytes(sized(part)) ^ i128::MIN),
+        Kind::Float => Value::Float(f64::from_be_bytes(sized(part))),
+        Kind::Bool => Value::Bool(part != [0]),
     })
 }

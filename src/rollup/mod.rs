@@ -2,6 +2,7 @@
 
 mod bucket;
 mod cell;
+mod control;
 mod definition;
 mod key;
 mod repeats;
@@ -11,11 +12,12 @@ mod sorted;
 mod spec;
 mod totals;
 
-pub use bucket::Bucketer;
+pub use bucket::{Bucketer, bucket_text};
 pub use cell::{Aggregate, Cell, Stamp};
+pub use control::{CONTROL_MODULUS, ControlTotal, Weights};
 pub use definition::{Change, Definition};
 pub use key::{Keys, key_values, push_key_value};
-pub use repeats::{Identity, Remembered, RepeatMemory};
+pub use repeats::{Clock, Doubt, Identity, Remembered, RepeatMemory};
 pub use shape::{Input, LAST_EVENT_AT, Shape};
 pub use sketch::Sketch;
 pub use sorted::SortedRows;

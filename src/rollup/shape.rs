@@ -125,6 +125,11 @@ impl Shape {
         self.aggregates.iter().for_each(|aggregate| aggregate.merge(row, other));
     }
 
+    /// The time of a row's last event, in a rollup without buckets.
+    pub fn last_event_at(&self, cells: &[Cell]) -> Option<i64> {
+        if let Some(Cell::Int(time)) = cells.last() { Some(*time) } else { None }
+    }
+
     pub fn bucket_of(&self, key: &[u8]) -> i64 {
         match self.rollup.bucket.and_then(|_| key_values(key, &[Kind::Time]).next()) {
             Some(Value::Time(bucket)) => bucket,

@@ -29,6 +29,13 @@ pub struct Rollup {
     pub start: Start,
 }
 
+impl Rollup {
+    /// Whether it is wrong without the events that compaction removes.
+    pub fn needs_every_event(&self) -> bool {
+        self.measures.iter().any(|measure| measure.function != Function::Latest)
+    }
+}
+
 /// Event times outside these bounds come from a wrong unit or a wrong clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TimeBounds {
@@ -43,6 +50,18 @@ pub enum BucketSize {
     Day,
     Week,
     Month,
+}
+
+impl BucketSize {
+    /// Its length, or for a month the least.
+    pub fn length(self) -> Duration {
+        match self {
+            Self::Seconds(seconds) => Duration::from_secs(seconds.into()),
+            Self::Day => Duration::from_hours(24),
+            Self::Week => Duration::from_hours(7 * 24),
+            Self::Month => Duration::from_hours(28 * 24),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

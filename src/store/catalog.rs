@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use super::books::rollups::Registration;
-use super::books::{self, progress, rejects, repeats, rollups};
-use super::sql::{Datum, Dialect, Mode, P, SqlType, Transaction};
-use super::{Error, Layout, Result, Store};
-use crate::progress::Tally;
-use crate::rollup::{Change, Shape};
+use super::books::{self, has_books, rejects, repeats};
+use super::changes::{Changes, Planner, creation_steps};
+use super::sql::{Datum, Dialect, Mode, P, SqlType, Table, Transaction};
+use super::{Error, Result, Store, upgrade};
+use crate::rollup::Shape;
 
-/// Statements that belong in one transaction. MySQL commits at every DDL statement, so steps are
+/// Statements that belong in one transaction. MySQL commits at every DDL statement, so they are
 /// ordered such that a crash between any two leaves a state from which the rest follow.
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -17,27 +16,8 @@ pub struct Step {
     pub is_ddl: bool,
 }
 
-/// How far a stored definition may be changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Changes {
-    /// Mends and new measures. All that a running process may do: else the two sides of a
-    /// rolling deploy would take turns at redefining an empty rollup.
-    Additions,
-    /// Also anything in a rollup that has counted nothing.
-    AnyWhileEmpty,
-}
-
-/// What the database holds of one rollup.
-#[derive(Default)]
-struct Found {
-    registration: Option<Registration>,
-    /// None if the table is missing.
-    columns: Vec<String>,
-    tally: Tally,
-}
-
 impl Step {
-    fn ddl(statement: String) -> Self {
+    pub(super) fn ddl(statement: String) -> Self {
         Self { statements: vec![statement], is_ddl: true }
     }
 }
@@ -51,91 +31,133 @@ impl Store {
     }
 
     /// The steps for an empty database.
-    pub fn steps_from_nothing(&self, shapes: &[Arc<Shape>]) -> Result<Vec<Step>> {
-        let mut steps = book_steps(self.dialect(), true);
-        for shape in shapes {
-            steps.extend(rollup_steps(
-                self.dialect(),
-                shape,
-                &Found::default(),
-                Changes::AnyWhileEmpty,
-            )?);
-        }
-        Ok(steps)
+    pub fn steps_from_nothing(&self, shapes: &[Arc<Shape>]) -> Vec<Step> {
+        let dialect = self.dialect();
+        let rollups = shapes.iter().flat_map(|shape| creation_steps(dialect, shape));
+        [new_books(dialect, true)].into_iter().chain(rollups).collect()
     }
 
     /// The steps that this database still needs. Writes nothing.
-    pub async fn steps(&self, shapes: &[Arc<Shape>], changes: Changes) -> Result<Vec<Step>> {
+    pub async fn steps(
+        &self,
+        shapes: &[Arc<Shape>],
+        changes: Changes<'_>,
+        now_us: i64,
+    ) -> Result<Vec<Step>> {
         let mut tx = self.begin(Mode::Snapshot).await?;
-        let steps = steps(&mut tx, shapes, changes, false).await?;
+        let mut steps = book_steps(&mut tx, true).await?;
+        for shape in shapes {
+            steps.extend(Planner { shape, changes, now_us }.steps(&mut tx, false).await?);
+        }
         tx.commit().await.map(|()| steps)
     }
 
+    /// Readies all of a configuration's tables, or none if a change is refused: else a release that
+    /// can't start could have stopped the one before it. A broken rollup is left to its own writer.
+    pub async fn deploy(
+        &self,
+        shapes: &[Arc<Shape>],
+        changes: Changes<'_>,
+        now_us: i64,
+    ) -> Result<()> {
+        for shape in shapes {
+            match self.needs_steps(&Planner { shape, changes, now_us }).await {
+                Ok(_) | Err(Error::Failed(_) | Error::Damaged(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        self.prepare_books(changes, true).await?;
+        for shape in shapes {
+            match self.prepare(shape, changes, now_us).await {
+                Err(Error::Failed(cause) | Error::Damaged(cause)) => {
+                    tracing::debug!(rollup = shape.name(), "{cause}");
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
     /// Takes the steps that a rollup needs.
-    pub async fn prepare(&self, shape: &Arc<Shape>, changes: Changes) -> Result<()> {
-        let shapes = std::slice::from_ref(shape);
-        loop {
+    pub async fn prepare(
+        &self,
+        shape: &Arc<Shape>,
+        changes: Changes<'_>,
+        now_us: i64,
+    ) -> Result<()> {
+        self.prepare_books(changes, false).await?;
+        let planner = Planner { shape, changes, now_us };
+        while self.needs_steps(&planner).await? {
+            let mut tx = self.begin_table_changes().await?;
+            let steps = planner.steps(&mut tx, true).await?;
+            self.take_first(tx, &steps).await?;
+        }
+        self.finish_upgrade(shape, now_us).await
+    }
+
+    async fn needs_steps(&self, planner: &Planner<'_>) -> Result<bool> {
+        let mut tx = self.begin(Mode::Snapshot).await?;
+        let steps = match planner.steps(&mut tx, false).await {
+            Err(error) if error.passes() => return Err(error),
+            Ok(steps) => tx.commit().await.map(|()| steps)?,
             // Catalogs are no part of a snapshot, so only a look under the lock can refuse.
-            match self.steps(shapes, changes).await {
-                Ok(needed) if needed.is_empty() => return Ok(()),
-                Err(error) if error.passes() => return Err(error),
-                _ => {}
+            Err(_) => {
+                drop(tx);
+                let mut tx = self.begin_table_changes().await?;
+                let steps = planner.steps(&mut tx, true).await?;
+                tx.commit_table_changes().await.map(|()| steps)?
             }
-            let mut tx = self.begin(Mode::Write).await?;
-            tx.lock_table_changes().await?;
-            let needed = steps(&mut tx, shapes, changes, true).await?;
-            if !self.manages_tables && needed.iter().any(|step| step.is_ddl) {
-                return Err(Error::Refused(format!(
-                    "the tables for {} are missing or out of date, and `manage_tables` is false\n\
-                     help: have the SQL run that `tallyfold ddl` prints",
-                    shape.name()
-                )));
+        };
+        self.check_managed(&steps).map(|()| !steps.is_empty())
+    }
+
+    async fn prepare_books(&self, changes: Changes<'_>, is_thorough: bool) -> Result<()> {
+        loop {
+            let mut tx = self.begin(Mode::Snapshot).await?;
+            let is_done = book_steps(&mut tx, is_thorough).await?.is_empty();
+            if tx.reads_format_1 && matches!(changes, Changes::Command) {
+                return Err(Error::not_upgraded());
             }
-            let Some(step) = needed.first() else { return tx.commit_table_changes().await };
-            for statement in &step.statements {
-                tx.script(statement).await?;
+            tx.commit().await?;
+            if is_done {
+                return Ok(());
             }
-            tx.commit_table_changes().await?;
+            let mut tx = self.begin_table_changes().await?;
+            let steps = book_steps(&mut tx, is_thorough).await?;
+            self.take_first(tx, &steps).await?;
         }
     }
 
-    /// Forgets all that a rollup has counted, if its table was dropped, so that it can fill itself
-    /// again. Gives the progress that it had.
-    pub async fn forget_if_dropped(&self, shape: &Arc<Shape>) -> Result<Option<Forgotten>> {
+    async fn begin_table_changes(&self) -> Result<Transaction> {
         let mut tx = self.begin(Mode::Write).await?;
-        let mut forgotten = None;
-        if has_books(&mut tx).await?
-            && let Some(stored) = rollups::lock(&mut tx, shape.name()).await?
-            && tx.columns_of(shape.name()).await?.is_empty()
-        {
-            let progress = progress::read(&mut tx, shape.name(), None).await?;
-            let anew =
-                Registration { generation: stored.generation + 1, ..Registration::new(shape) };
-            for statement in redefinition(tx.dialect(), shape.name(), &anew, true).statements {
-                tx.script(&statement).await?;
-            }
-            forgotten = Some((stored, progress));
+        tx.lock_table_changes().await.map(|()| tx)
+    }
+
+    async fn take_first(&self, mut tx: Transaction, steps: &[Step]) -> Result<()> {
+        self.check_managed(steps)?;
+        tx.take_time().await?;
+        for statement in steps.iter().take(1).flat_map(|step| &step.statements) {
+            tx.script(statement).await?;
         }
-        tx.commit().await.map(|()| forgotten)
+        tx.commit_table_changes().await
+    }
+
+    fn check_managed(&self, steps: &[Step]) -> Result<()> {
+        if self.manages_tables || !steps.iter().any(|step| step.is_ddl) {
+            return Ok(());
+        }
+        Err(Error::Refused(
+            "tables are missing or out of date, and `manage_tables` is false\n\
+             help: have the SQL run that `tallyfold ddl` prints"
+                .into(),
+        ))
     }
 }
 
-pub type Forgotten = (Registration, Vec<crate::progress::Progress>);
-
-pub async fn has_books(tx: &mut Transaction) -> Result<bool> {
-    Ok(!tx.columns_of(&rollups::TABLE.name).await?.is_empty())
-}
-
-async fn steps(
-    tx: &mut Transaction,
-    shapes: &[Arc<Shape>],
-    changes: Changes,
-    lock: bool,
-) -> Result<Vec<Step>> {
+/// Unless it `is_thorough`, an up-to-date `tallyfold_rollups` speaks for all of the books.
+async fn book_steps(tx: &mut Transaction, is_thorough: bool) -> Result<Vec<Step>> {
     let dialect = tx.dialect().clone();
-    let mut steps = Vec::new();
-    let has_books = has_books(tx).await?;
-    if !has_books {
+    if !has_books(tx).await? {
         if let Some(fault) = tx.encoding_fault().await? {
             return Err(Error::Refused(fault));
         }
@@ -143,136 +165,35 @@ async fn steps(
         let mut lacks_schema = false;
         if let Some(schema) = &dialect.schema {
             let rest = format!("FROM pg_namespace WHERE nspname = {P}");
-            lacks_schema = tx
-                .fetch(&[("TRUE", SqlType::Bool)], &rest, &[Datum::text(schema)])
-                .await?
-                .is_empty();
+            let found = tx.fetch(&[("TRUE", SqlType::Bool)], &rest, &[Datum::text(schema)]).await?;
+            lacks_schema = found.is_empty();
         }
-        steps = book_steps(&dialect, lacks_schema);
+        return Ok(vec![new_books(&dialect, lacks_schema)]);
     }
-    for shape in shapes {
-        let mut found = Found::default();
-        if has_books {
-            found.registration = match lock {
-                true => rollups::lock(tx, shape.name()).await?,
-                false => rollups::read(tx, shape.name()).await?,
-            };
-            progress::read(tx, shape.name(), None)
-                .await?
-                .iter()
-                .for_each(|row| found.tally += row.tally);
+    let mut steps = Vec::from_iter(upgrade::fence(tx).await?);
+    if is_thorough || tx.reads_format_1 {
+        for table in books::tables() {
+            steps.extend(match &tx.columns_of(&table.name).await?[..] {
+                // Where one was dropped, the other books show what it lacks.
+                [] => Some(Step::ddl(create_statement(&dialect, table))),
+                columns => upgrade::table_step(tx, table, columns).await?,
+            });
         }
-        found.columns = tx.columns_of(shape.name()).await?;
-        steps.extend(rollup_steps(&dialect, shape, &found, changes)?);
     }
     Ok(steps)
 }
 
-fn book_steps(dialect: &Dialect, lacks_schema: bool) -> Vec<Step> {
+fn new_books(dialect: &Dialect, lacks_schema: bool) -> Step {
     let schema = dialect.schema.iter().filter(|_| lacks_schema);
     let schema = schema.map(|name| format!("CREATE SCHEMA IF NOT EXISTS {}", dialect.quote(name)));
-    let tables = books::tables().map(|table| match &table.name {
+    let tables = books::tables().map(|table| create_statement(dialect, table));
+    Step { statements: schema.chain(tables).collect(), is_ddl: true }
+}
+
+fn create_statement(dialect: &Dialect, table: &Table) -> String {
+    match &table.name {
         name if *name == rejects::TABLE.name => rejects::create_statement(dialect),
         name if *name == repeats::TABLE.name => repeats::create_statement(dialect),
         _ => table.create(dialect),
-    });
-    vec![Step { statements: schema.chain(tables).collect(), is_ddl: true }]
-}
-
-fn rollup_steps(
-    dialect: &Dialect,
-    shape: &Arc<Shape>,
-    found: &Found,
-    changes: Changes,
-) -> Result<Vec<Step>> {
-    let name = shape.name();
-    let fresh = Registration::new(shape);
-    let layout = Layout::new(shape, &fresh);
-    let create = Step::ddl(layout.table.create(dialect));
-    let mut has_table = !found.columns.is_empty();
-    let Some(stored) = &found.registration else {
-        if has_table {
-            return Err(Error::Refused(format!(
-                "the table {name} exists, but is not registered in tallyfold_rollups\n\
-                 help: give the rollup another name, or drop or rename that table"
-            )));
-        }
-        return Ok(vec![Step::ddl(fresh.insert_statement(dialect, name)), create]);
-    };
-    let is_empty = found.tally.counted == 0;
-    if !has_table && !is_empty {
-        return Err(Error::Failed(format!(
-            "the table {name} was dropped, but its progress is still stored\n\
-             help: run `tallyfold rebuild {name}` to fill it again from what Kafka holds"
-        )));
     }
-    let change = shape.definition.change_from(&stored.definition);
-    let may_redefine = is_empty && changes == Changes::AnyWhileEmpty;
-    if !change.conflicts.is_empty() && !may_redefine {
-        return Err(refusal(name, &change));
-    }
-
-    let mut steps = Vec::new();
-    let table = dialect.table(name);
-    if has_table && change.reshapes_table {
-        steps.push(Step::ddl(format!("DROP TABLE {table}")));
-        has_table = false;
-    }
-    for ((position, _), column) in layout.parts.iter().zip(layout.measure_columns()) {
-        let is_new = change.new_measures.contains(&shape.aggregates[*position].name);
-        if has_table && is_new && !found.columns.contains(&column.name) {
-            steps.push(Step::ddl(format!(
-                "ALTER TABLE {table} ADD COLUMN {}",
-                column.definition(dialect)
-            )));
-        }
-    }
-    let moves_start = may_redefine && stored.start != fresh.start;
-    if !change.conflicts.is_empty() || moves_start {
-        // Where only rejects were read, they stay, with their bytes, for `rejects retry`.
-        let rereads = moves_start
-            || stored.definition.topic != shape.definition.topic
-            || found.tally.expired > 0
-            || change.reshapes_table && stored.expired_before.is_some()
-            || change.refilters && found.tally.filtered > 0;
-        let registration = Registration { generation: stored.generation + 1, ..fresh };
-        steps.push(redefinition(dialect, name, &registration, rereads));
-    } else if stored.definition != shape.definition {
-        let mut extended = Registration { definition: fresh.definition, ..stored.clone() };
-        extended.revision += i64::from(!change.new_measures.is_empty());
-        let revision = extended.revision;
-        extended
-            .measure_revisions
-            .extend(change.new_measures.into_iter().map(|name| (name, revision)));
-        steps.push(redefinition(dialect, name, &extended, false));
-    }
-    steps.extend((!has_table).then_some(create));
-    Ok(steps)
-}
-
-/// With `anew`, the rollup also forgets what it has read.
-fn redefinition(dialect: &Dialect, name: &str, registration: &Registration, anew: bool) -> Step {
-    let its_rows = format!("WHERE {} = {}", dialect.quote("rollup"), dialect.literal(name));
-    let mut statements = vec![registration.update_statement(dialect, name, anew)];
-    if anew {
-        let tables = books::tables().into_iter().filter(|table| table.name != rollups::TABLE.name);
-        let tables = tables.filter(|table| table.name != books::processes::TABLE.name);
-        statements.extend(
-            tables.map(|table| format!("DELETE FROM {} {its_rows}", dialect.table(&table.name))),
-        );
-    } else {
-        // Waits for flushes that are under way with the old definition.
-        let progress = dialect.table(&progress::TABLE.name);
-        statements.push(format!("UPDATE {progress} SET stopped = NULL {its_rows}"));
-    }
-    Step { statements, is_ddl: false }
-}
-
-fn refusal(name: &str, change: &Change) -> Error {
-    Error::Refused(format!(
-        "the stored totals of {name} were counted with another definition: {}\n\
-         help: undo the change; or give the rollup a new name, and it fills itself from what Kafka \
-         holds; or drop the table and run `tallyfold rebuild {name}`",
-        change.conflicts.join("; ")
-    ))
 }

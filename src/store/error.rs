@@ -25,6 +25,9 @@ pub enum Error {
     /// It will not pass until somebody acts.
     #[error("{0}")]
     Failed(String),
+    /// The books are missing or contradict each other.
+    #[error("{0}")]
+    Damaged(String),
     /// The configuration does not fit what is stored.
     #[error("{0}")]
     Refused(String),
@@ -34,6 +37,22 @@ impl Error {
     /// Whether waiting is the remedy.
     pub fn passes(&self) -> bool {
         matches!(self, Self::Unavailable(_) | Self::Denied(_) | Self::TimedOut(_))
+    }
+
+    pub(super) fn damaged(rollup: &str, damage: &str) -> Self {
+        Self::Damaged(format!(
+            "the books of {rollup} are damaged, and going on could lose or double events: {damage}\n\
+             help: restore all tables from one backup; or rename the table to keep its rows, and \
+             `tallyfold rebuild {rollup}` fills a new one with only what Kafka still holds"
+        ))
+    }
+
+    pub(super) fn not_upgraded() -> Self {
+        Self::Refused(
+            "the database is still in storage format 1\n\
+             help: start this version's `tallyfold run` first, which upgrades it"
+                .into(),
+        )
     }
 
     pub(super) fn statement(cause: impl std::fmt::Display) -> Self {

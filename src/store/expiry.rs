@@ -3,98 +3,222 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::books::{buckets, gaps, rejects, rollups};
-use super::sql::{Datum, Engine, Mode, P, Table};
-use super::{Layout, Result, Store};
-use crate::rollup::{Bucketer, LAST_EVENT_AT, Rollup, Shape, micros};
+use super::books::buckets::{self, Bucket};
+use super::books::rollups::{self, Registration};
+use super::books::{gaps, processes, progress, rejects};
+use super::keep::YEAR_1000;
+use super::sql::{Datum, Engine, Mode, P, Table, Transaction};
+use super::{Layout, Result, Role, Store};
+use crate::rollup::{ControlTotal, LAST_EVENT_AT, Shape, micros};
 
-const ROWS_PER_TRANSACTION: u64 = 5000;
+const ROWS_PER_TRANSACTION: usize = 5000;
+/// So many expired buckets keep their books: five weeks of minutes, or five years of hours.
+const EXPIRED_BOOKS: u32 = 50_000;
 
-/// The first bucket to keep; without buckets, the first event time.
-pub(super) fn cutoff(rollup: &Rollup, now_us: i64) -> Option<i64> {
-    // No database takes every time that a `keep` of millennia would give.
-    const YEAR_1000: i64 = -30_610_224_000_000_000;
-    let time = (now_us - micros(rollup.keep?)).max(YEAR_1000);
-    Some(if rollup.bucket.is_some() { Bucketer::new(rollup).bucket(time) } else { time })
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pruned {
+    All,
+    /// More is left.
+    Some,
+    /// Rows without a bucket wait until the rollup has caught up.
+    NotYet,
 }
 
 impl Store {
     /// Moves `expired_before` up to what `keep` allows, and prunes some of what has expired.
-    /// Tells whether more is left.
     pub async fn prune(
         &self,
         shape: &Arc<Shape>,
         keep_rejects: Duration,
         now_us: i64,
-    ) -> Result<bool> {
-        let (name, rollup) = (shape.name(), &shape.rollup);
-        let mut tx = self.begin(Mode::Write).await?;
-        let mut registration = rollups::matching(rollups::read(&mut tx, name).await?, shape)?;
-        if let Some(cutoff) =
-            cutoff(rollup, now_us).filter(|at| Some(*at) > registration.expired_before)
-        {
-            // The lock waits for flushes that would still write to what now expires.
-            registration = rollups::matching(rollups::lock(&mut tx, name).await?, shape)?;
-            let cutoff = cutoff.max(registration.expired_before.unwrap_or(cutoff));
-            rollups::set(&mut tx, name, "expired_before", Datum::Time(cutoff)).await?;
-            registration.expired_before = Some(cutoff);
-        } else {
-            // A flush can add a bucket while another, unseen by it, closes a gap around it.
-            gaps::mark_partial(&mut tx, name, None).await?;
+    ) -> Result<Pruned> {
+        let (registration, is_behind) = self.expire(shape, micros(keep_rejects), now_us).await?;
+        let mut is_left = match (registration.expired_before, shape.rollup.bucket) {
+            (Some(_), Some(_)) => self.delete_buckets(shape).await?,
+            (Some(cutoff), None) if !is_behind => {
+                self.delete_idle_rows(shape, &registration, cutoff).await?
+            }
+            _ => false,
+        };
+        is_left |= self.clear_rejects(shape.name(), now_us - micros(keep_rejects)).await?;
+        Ok(match (is_left, is_behind) {
+            (true, _) => Pruned::Some,
+            (_, true) => Pruned::NotYet,
+            _ => Pruned::All,
+        })
+    }
+
+    /// Clears the rejects of rollups that no process runs. Tells whether more is left.
+    pub async fn prune_removed(&self, keep_rejects: Duration, now_us: i64) -> Result<bool> {
+        let mut tx = self.begin(Mode::Snapshot).await?;
+        let (running, mut due) = (processes::running(&mut tx, now_us).await?, Vec::new());
+        for name in rollups::names(&mut tx).await? {
+            if running.iter().all(|process| !process.rollups.contains(&name))
+                && let Ok(Some(registration)) = rollups::read(&mut tx, &name).await
+            {
+                // It may belong to a batch job with another setting. Ours applies once that has not
+                // run for as long.
+                let ours = now_us - micros(keep_rejects);
+                let is_abandoned = progress::last_written(&mut tx, &name).await? < Some(ours);
+                let its_own = registration.rejects_keep_us.map(|keep_us| now_us - keep_us);
+                due.extend(its_own.max(is_abandoned.then_some(ours)).map(|before| (name, before)));
+            }
         }
         tx.commit().await?;
-
         let mut is_left = false;
-        if let Some(cutoff) = registration.expired_before {
-            let table = Layout::new(shape, &registration).table;
-            if rollup.bucket.is_some() {
-                let bucket = Datum::of_time(cutoff, table.columns[0].sql_type);
-                is_left |=
-                    self.change_some(&table, None, &format!("bucket < {P}"), &[bucket]).await?;
-                let condition = format!("\"rollup\" = {P} AND bucket < {P}");
-                let scalars = [Datum::text(name), Datum::Time(cutoff)];
-                is_left |= self.change_some(&buckets::TABLE, None, &condition, &scalars).await?;
-            } else {
-                let condition = format!("{LAST_EVENT_AT} < {P}");
-                is_left |=
-                    self.change_some(&table, None, &condition, &[Datum::Time(cutoff)]).await?;
+        for (name, before) in due {
+            is_left |= self.clear_rejects(&name, before).await?;
+        }
+        Ok(is_left)
+    }
+
+    /// Also tells whether rows can't expire since the rollup is behind.
+    async fn expire(
+        &self,
+        shape: &Shape,
+        rejects_keep_us: i64,
+        now_us: i64,
+    ) -> Result<(Registration, bool)> {
+        let (name, rollup) = (shape.name(), &shape.rollup);
+        let mut tx = self.begin(Mode::Write).await?;
+        let seen = rollups::writable(rollups::read(&mut tx, name).await?, shape)?;
+        let (mut as_of, mut is_behind) = (Some(now_us), false);
+        if let Some(keep) = rollup.keep {
+            // One machine's wrong clock must not delete anything.
+            as_of = as_of.min(Some(tx.now_us().await?));
+            if rollup.bucket.is_none() {
+                // An event that is still in Kafka may keep its row alive.
+                let rows = progress::read(&mut tx, name, None).await?;
+                let caught_up_at = rows.iter().map(|row| row.caught_up_at).min().flatten();
+                is_behind =
+                    caught_up_at < Some(now_us - micros((keep / 100).max(Duration::from_mins(1))));
+                as_of = as_of.min(caught_up_at).filter(|_| !is_behind);
             }
         }
-        let clear = "kept_since = NULL, payload = NULL, record_key = NULL, headers = NULL";
-        let condition = format!("\"rollup\" = {P} AND kept_since < {P}");
-        let scalars = [Datum::text(name), Datum::Time((now_us - micros(keep_rejects)).max(0))];
-        Ok(is_left | self.change_some(&rejects::TABLE, Some(clear), &condition, &scalars).await?)
+        let moved = |stored: &Registration| Registration {
+            expired_before: stored
+                .expired_before
+                .max(as_of.and_then(|at| stored.cutoff(rollup, at))),
+            rejects_keep_us: Some(rejects_keep_us),
+            ..stored.clone()
+        };
+        let mut registration = moved(&seen);
+        if registration == seen {
+            // A flush can add a bucket while another, unseen by it, closes a gap around it.
+            gaps::mark_partial(&mut tx, name, None).await?;
+        } else {
+            // The lock waits for flushes that would still write to what now expires.
+            let stored = rollups::writable(rollups::lock(&mut tx, name).await?, shape)?;
+            registration = moved(&stored);
+            forget_old_books(&mut tx, shape, &mut registration).await?;
+            rollups::update(&mut tx, name, &stored, &registration).await?;
+        }
+        tx.commit().await.map(|()| (registration, is_behind))
     }
 
-    /// Deletes, or updates with `assignments`, some of the rows that meet the condition. Tells
-    /// whether there may be more.
-    async fn change_some(
-        &self,
-        table: &Table,
-        assignments: Option<&str>,
-        condition: &str,
-        scalars: &[Datum<'_>],
-    ) -> Result<bool> {
-        let dialect = self.dialect();
-        let (name, key) = (dialect.table(&table.name), dialect.names(table.key()));
-        let change = match assignments {
-            Some(assignments) => format!("UPDATE {name} SET {assignments}"),
-            None => format!("DELETE FROM {name}"),
-        };
-        let some = format!("{condition} LIMIT {ROWS_PER_TRANSACTION}");
-        let sql = match dialect.engine {
-            Engine::MySql => format!("{change} WHERE {some}"),
-            Engine::Sqlite => {
-                format!("{change} WHERE ({key}) IN (SELECT {key} FROM {name} WHERE {some})")
-            }
-            // Skipping locked rows leaves alone those that a flush is bringing back to life.
-            Engine::Postgres => {
-                let rows = format!("SELECT ctid FROM {name} WHERE {some} FOR UPDATE SKIP LOCKED");
-                format!("{change} WHERE ctid = ANY (ARRAY({rows}))")
-            }
-        };
+    async fn delete_buckets(&self, shape: &Arc<Shape>) -> Result<bool> {
         let mut tx = self.begin(Mode::Write).await?;
-        let changed = tx.execute(&sql, scalars).await?;
-        tx.commit().await.map(|()| changed >= ROWS_PER_TRANSACTION)
+        // A rebuild may be bringing buckets back.
+        let registration = rollups::writable(rollups::hold(&mut tx, shape.name()).await?, shape)?;
+        let layout = Layout::new(shape, &registration);
+        let first_live = layout.bucket_datum(registration.expired_before.unwrap_or(YEAR_1000));
+        let condition = format!("bucket < {P}");
+        let is_left = change_some(&mut tx, &layout.table, None, &condition, &[first_live]).await?;
+        tx.commit().await.map(|()| is_left)
     }
+
+    /// Finding them reads the whole table, so only the deleting holds up flushes.
+    async fn delete_idle_rows(
+        &self,
+        shape: &Arc<Shape>,
+        seen: &Registration,
+        cutoff: i64,
+    ) -> Result<bool> {
+        let (name, layout) = (shape.name(), Layout::new(shape, seen).without(&[Role::Sketch]));
+        let mut tx = self.begin(Mode::Snapshot).await?;
+        tx.take_time().await?;
+        let some = format!("WHERE {LAST_EVENT_AT} < {P} LIMIT {ROWS_PER_TRANSACTION}");
+        let found = tx.select(&layout.table, &some, &[Datum::Time(cutoff)]).await?;
+        tx.commit().await?;
+        if found.is_empty() {
+            return Ok(false);
+        }
+
+        let mut tx = self.begin(Mode::Write).await?;
+        let registration = rollups::writable(rollups::lock(&mut tx, name).await?, shape)?;
+        let revision =
+            buckets::read(&mut tx, name, "", &[]).await?.get(&0).map(|it| it.control_revision);
+        let (weights, key_len) = (layout.weights(), layout.table.key_len);
+        let keys: Vec<_> = found.iter().flat_map(|row| &row[..key_len]).cloned().collect();
+        let (mut expired, mut share) = (Vec::new(), ControlTotal::default());
+        for row in tx.select_keys(&layout.table, &keys).await? {
+            let row_now = layout.parse_row(&row)?;
+            if shape.last_event_at(&row_now.cells) < registration.expired_before {
+                share += weights.share(&row_now.key, &row_now.cells, revision.unwrap_or_default());
+                expired.extend(row.into_iter().take(key_len));
+            }
+        }
+        tx.delete_keys(&layout.table, &expired).await?;
+        let delta = revision
+            .map(|revision| Bucket { control_total: Some(-share), ..Bucket::new(revision) });
+        buckets::add(&mut tx, name, &delta.into_iter().map(|delta| (0, delta)).collect()).await?;
+        tx.commit().await.map(|()| found.len() == ROWS_PER_TRANSACTION)
+    }
+
+    async fn clear_rejects(&self, rollup: &str, before: i64) -> Result<bool> {
+        let clear = "kept_since = NULL, payload = NULL, record_key = NULL, headers = NULL";
+        let condition = format!("\"rollup\" = {P} AND kept_since < {P}");
+        let scalars = [Datum::text(rollup), Datum::Time(before.max(0))];
+        let mut tx = self.begin(Mode::Write).await?;
+        let is_left =
+            change_some(&mut tx, &rejects::TABLE, Some(clear), &condition, &scalars).await?;
+        tx.commit().await.map(|()| is_left)
+    }
+}
+
+/// The caller holds the rollup's lock, and stores the registration.
+async fn forget_old_books(
+    tx: &mut Transaction,
+    shape: &Shape,
+    registration: &mut Registration,
+) -> Result<()> {
+    let (Some(size), Some(first_live)) = (shape.rollup.bucket, registration.expired_before) else {
+        return Ok(());
+    };
+    let end = (first_live - micros(size.length() * EXPIRED_BOOKS)).max(YEAR_1000);
+    let events = buckets::forget_before(tx, shape.name(), end).await?;
+    registration.forgotten_before = registration.forgotten_before.max(Some(end));
+    registration.events_forgotten =
+        registration.events_forgotten.map(|forgotten| forgotten + events);
+    Ok(())
+}
+
+/// Deletes, or updates with `assignments`, some of the rows that meet the condition. Tells whether
+/// there may be more.
+async fn change_some(
+    tx: &mut Transaction,
+    table: &Table,
+    assignments: Option<&str>,
+    condition: &str,
+    scalars: &[Datum<'_>],
+) -> Result<bool> {
+    let (name, key) = (tx.name(table), tx.dialect().names(table.key()));
+    let change = match assignments {
+        Some(assignments) => format!("UPDATE {name} SET {assignments}"),
+        None => format!("DELETE FROM {name}"),
+    };
+    let limit = format!("LIMIT {ROWS_PER_TRANSACTION}");
+    // The condition stands in the statement itself, since only it tells that a row may go: a
+    // partitioned table repeats row addresses, and one without its primary key repeats keys.
+    let (sql, scalars) = match tx.dialect().engine {
+        Engine::MySql => (format!("{change} WHERE {condition} {limit}"), scalars.to_vec()),
+        _ => {
+            let some = format!("SELECT {key} FROM {name} WHERE {condition} {limit}");
+            (
+                format!("{change} WHERE {condition} AND ({key}) IN ({some})"),
+                [scalars, scalars].concat(),
+            )
+        }
+    };
+    Ok(tx.execute(&sql, &scalars).await? >= ROWS_PER_TRANSACTION as u64)
 }

@@ -1,15 +1,24 @@
 //! The flush transaction: totals, rejects, repeat memory and offsets, together or not at all.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::books::rollups::Registration;
-use super::books::{buckets, gaps, progress, rejects, repeats, rollups};
+use super::books::gaps::{self, Gap};
+use super::books::rollups::{self, Registration};
+use super::books::{progress, rejects, repeats};
 use super::sql::{Mode, Transaction};
-use super::{Layout, Result, Store};
-use crate::fold::{Batch, BucketSum};
+use super::totals::add_totals;
+use super::{Result, Store};
+use crate::fold::Batch;
 use crate::progress::{Progress, Stop, Tally};
 use crate::rollup::{Bucketer, Rollup, Shape, SortedRows};
+
+/// What Kafka said of the topic after the batches were read.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sighted {
+    pub partitions: Option<i32>,
+    /// Holes among the offsets may be events that compaction took.
+    pub is_compacted: bool,
+}
 
 #[derive(Debug, Default)]
 pub struct Flushed {
@@ -27,6 +36,7 @@ impl Store {
         &self,
         shape: &Arc<Shape>,
         batches: &[Batch],
+        topic: Sighted,
         now_us: i64,
     ) -> Result<Flushed> {
         let (name, rollup) = (shape.name(), &shape.rollup);
@@ -36,12 +46,20 @@ impl Store {
         let mut flushed = Flushed { stored: vec![false; batches.len()], ..Flushed::default() };
 
         let mut tx = self.begin(Mode::Write).await?;
-        let mut rows = progress::lock(&mut tx, name, Some(&partitions)).await?;
-        let Ok(registration) = rollups::matching(rollups::read(&mut tx, name).await?, shape) else {
+        let mut rows = progress::lock(&mut tx, name, &partitions).await?;
+        let Ok(registration) = rollups::writable(rollups::read(&mut tx, name).await?, shape) else {
             return tx.commit().await.map(|()| flushed);
         };
+        // A rollup can't be caught up, nor tell repeats, while a partition is unknown to it.
+        if let Some(count) =
+            topic.partitions.filter(|it| (1..i64::from(*it)).contains(&registration.partitions))
+        {
+            tx.commit().await?;
+            self.add_partitions(shape, count, now_us).await?;
+            return Box::pin(self.flush(shape, batches, topic, now_us)).await;
+        }
         flushed.expired_before = registration.expired_before;
-        let (mut winners, mut closed_a_gap) = (Vec::new(), false);
+        let (mut winners, mut changed_gaps) = (Vec::new(), false);
         for (batch, stored) in batches.iter().zip(&mut flushed.stored) {
             let at = rows.binary_search_by_key(&batch.partition, |row| row.partition);
             let Some(row) = at.ok().map(|at| &mut rows[at]) else { continue };
@@ -49,21 +67,39 @@ impl Store {
                 continue;
             }
             if let Some((first, _)) = batch.event_times.filter(|_| row.after_gap) {
-                let bucket = Bucketer::new(rollup).bucket(first);
-                gaps::close(&mut tx, name, row.partition, bucket).await?;
-                (row.after_gap, closed_a_gap) = (false, true);
+                gaps::close(&mut tx, name, row.partition, Bucketer::new(rollup).bucket(first))
+                    .await?;
+                (row.after_gap, changed_gaps) = (false, true);
+            }
+            if topic.is_compacted && batch.has_holes() {
+                let gap = compaction_gap(rollup, row, batch, now_us);
+                gaps::extend(&mut tx, name, registration.generation, gap, now_us).await?;
+                changed_gaps = true;
             }
             let tally = registration.tally_after_expiry(rollup, batch);
-            advance(row, rollup, batch, tally);
+            advance(row, rollup, batch, tally, now_us);
             flushed.tally += tally;
             winners.push(batch);
             *stored = true;
+        }
+        if let (Some(count), Some(first)) =
+            (topic.partitions, winners.iter().find(|it| it.partition == 0))
+        {
+            // Nobody owns the partitions that a re-created topic no longer has.
+            let retired =
+                (count..registration.partitions as i32).filter(|it| !partitions.contains(it));
+            for row in progress::lock(&mut tx, name, &Vec::from_iter(retired)).await? {
+                rows.push(Progress {
+                    caught_up_at: row.caught_up_at.max(first.caught_up_at),
+                    ..row
+                });
+            }
         }
 
         let is_stored = |source: usize| flushed.stored[source];
         flushed.rows =
             add_totals(&mut tx, shape, &registration, &winners, &sorted, is_stored).await?;
-        if closed_a_gap {
+        if changed_gaps {
             gaps::mark_partial(&mut tx, name, None).await?;
         }
         rejects::add(&mut tx, rollup, &winners, now_us).await?;
@@ -88,7 +124,8 @@ impl Store {
     /// Shows in `status` why a rollup is not moving on these partitions; the next batch clears it.
     pub async fn note_stop(&self, rollup: &Rollup, partitions: &[i32], cause: &str) -> Result<()> {
         let mut tx = self.begin(Mode::Write).await?;
-        let mut rows = progress::lock(&mut tx, &rollup.name, Some(partitions)).await?;
+        let mut rows = progress::lock(&mut tx, &rollup.name, partitions).await?;
+        rows.retain(|row| row.held_since.is_none());
         rows.iter_mut().for_each(|row| row.stopped = Some(cause.into()));
         progress::write(&mut tx, rollup, &rows).await?;
         tx.commit().await
@@ -96,21 +133,28 @@ impl Store {
 }
 
 impl Registration {
-    /// The first bucket that has not expired. Without buckets, lanes expire events one by one.
-    pub fn first_live_bucket(&self, rollup: &Rollup) -> i64 {
-        rollup.bucket.and(self.expired_before).unwrap_or(i64::MIN)
-    }
-
     /// A bucket can expire between the fold and the flush.
     fn tally_after_expiry(&self, rollup: &Rollup, batch: &Batch) -> Tally {
         let expired = batch.buckets.range(..self.first_live_bucket(rollup));
-        let events: i64 = expired.map(|(_, sum)| sum.events).sum();
-        let tally = batch.tally;
-        Tally { counted: tally.counted - events, expired: tally.expired + events, ..tally }
+        let expired = expired.map(|(_, sum)| sum.events).sum();
+        Tally { counted: batch.tally.bucketed() - expired, expired, ..batch.tally }
     }
 }
 
-fn advance(row: &mut Progress, rollup: &Rollup, batch: &Batch, tally: Tally) {
+fn compaction_gap(rollup: &Rollup, row: &Progress, batch: &Batch, now_us: i64) -> Gap {
+    let mut bucketer = Bucketer::new(rollup);
+    let first_bucket = row.last_event_at.map(|time| bucketer.bucket(time));
+    let last_bucket = batch.buckets.keys().next_back().copied().unwrap_or(bucketer.bucket(now_us));
+    Gap {
+        partition: batch.partition,
+        cause: "compaction may have removed events before they were read",
+        offsets: batch.from..batch.to,
+        first_bucket,
+        last_bucket: first_bucket.max(Some(last_bucket)),
+    }
+}
+
+fn advance(row: &mut Progress, rollup: &Rollup, batch: &Batch, tally: Tally, now_us: i64) {
     row.next_offset = batch.to;
     row.tally += tally;
     row.anchor = batch.anchor.or(row.anchor);
@@ -121,40 +165,14 @@ fn advance(row: &mut Progress, rollup: &Rollup, batch: &Batch, tally: Tally) {
     }
     row.stopped =
         batch.stop.as_ref().map(|stop| stop.describe(&rollup.name, &rollup.topic, row.partition));
+    row.held_since = match batch.stop {
+        Some(Stop::RejectsInARow { .. }) if batch.to > batch.from => Some(now_us),
+        Some(Stop::RejectsInARow { .. }) => row.held_since,
+        _ => None,
+    };
     row.truncated_at = match batch.stop {
         Some(Stop::Truncated { end, .. }) => row.truncated_at.into_iter().chain(end).min(),
         Some(_) => row.truncated_at,
         None => None,
     };
-}
-
-async fn add_totals(
-    tx: &mut Transaction,
-    shape: &Arc<Shape>,
-    registration: &Registration,
-    batches: &[&Batch],
-    sorted: &SortedRows<'_>,
-    is_included: impl Fn(usize) -> bool,
-) -> Result<u64> {
-    let live = registration.first_live_bucket(&shape.rollup);
-    let mut sums = BTreeMap::<i64, BucketSum>::new();
-    for (bucket, sum) in batches.iter().flat_map(|batch| batch.buckets.range(live..)) {
-        *sums.entry(*bucket).or_default() += *sum;
-    }
-    let (Some(first), Some(last)) = (sums.keys().next(), sums.keys().last()) else { return Ok(0) };
-    let layout = Layout::new(shape, registration);
-    let rows = sorted.merged(shape, is_included).filter(|(key, _)| shape.bucket_of(key) >= live);
-
-    // Every writer updates the bucket's row, so holding it guards a read and write of all its
-    // keys, also of those that don't exist yet. Upserts need no guard, and take it last.
-    let needs_guard = !layout.merges_in_sql(tx.dialect());
-    if needs_guard {
-        buckets::add(tx, shape.name(), &sums).await?;
-    }
-    let written = layout.merge_rows(tx, rows).await?;
-    if !needs_guard {
-        buckets::add(tx, shape.name(), &sums).await?;
-    }
-    gaps::mark_partial(tx, shape.name(), Some(*first..=*last)).await?;
-    Ok(written)
 }

@@ -7,8 +7,10 @@ use bigdecimal::BigDecimal;
 use super::books::rollups::Registration;
 use super::sql::{Column, Datum, SqlType, Table};
 use super::{Error, Result};
+use crate::progress::Position;
 use crate::rollup::{
-    Aggregate, BucketSize, Cell, Function, Shape, Sketch, Stamp, key_values, push_key_value,
+    Aggregate, BucketSize, Cell, Function, Shape, Sketch, Stamp, Weights, key_values,
+    push_key_value,
 };
 use crate::value::{Kind, Value};
 
@@ -33,6 +35,8 @@ pub struct Layout {
     /// For each aggregate, the revision that brought it.
     pub added_in: Vec<i64>,
     pub revision: i64,
+    /// It has no buckets, and rows have expired one by one.
+    pub expires_rows: bool,
 }
 
 pub struct StoredRow {
@@ -82,6 +86,25 @@ impl Layout {
             parts,
             added_in: shape.aggregates.iter().map(added_in).collect(),
             revision: registration.revision,
+            expires_rows: rollup.bucket.is_none() && registration.expired_before.is_some(),
+        }
+    }
+
+    pub fn weights(&self) -> Weights {
+        Weights::new(&self.shape, &self.added_in)
+    }
+
+    /// A bucket as the table's first column holds it.
+    pub fn bucket_datum(&self, bucket: i64) -> Datum<'static> {
+        Datum::of_time(bucket, self.table.columns[0].sql_type)
+    }
+
+    /// The bucket of a row of the table; `None` if it is no time.
+    pub fn bucket_of_row(&self, row: &[Datum<'_>]) -> Option<i64> {
+        match (self.shape.rollup.bucket, &row[0]) {
+            (None, _) => Some(0),
+            (_, Datum::Time(bucket) | Datum::Date(bucket)) => Some(*bucket),
+            _ => None,
         }
     }
 
@@ -171,7 +194,7 @@ impl Layout {
         })
     }
 
-    fn try_parse_row(&self, row: &[Datum<'_>]) -> Option<StoredRow> {
+    pub fn try_parse_row(&self, row: &[Datum<'_>]) -> Option<StoredRow> {
         let mut cells = vec![Cell::Empty; self.shape.width];
         let datums = row[self.table.key_len..].iter().zip(self.measure_columns());
         for ((position, role), (datum, column)) in self.parts.iter().zip(datums) {
@@ -268,17 +291,55 @@ fn parse_cell(datum: &Datum<'_>, sql_type: SqlType) -> Option<Cell> {
     }
 }
 
-fn order_datum(stamp: Stamp) -> Datum<'static> {
-    let (time, offset) = ((stamp.time ^ i64::MIN).to_be_bytes(), stamp.offset.to_be_bytes());
-    Datum::Bytes([&time[..], &stamp.partition.to_be_bytes(), &offset].concat().into())
+/// Partitions are numbered in this many bits, and the topic takes the rest of their four bytes.
+const PARTITION_BITS: u32 = 20;
+
+/// A record's first element has no bytes of its own, and so sorts before the others.
+fn order_datum(Stamp { time, position }: Stamp) -> Datum<'static> {
+    let source = i32::from(position.topic) << PARTITION_BITS | position.partition;
+    let (time, offset) = ((time ^ i64::MIN).to_be_bytes(), position.offset.to_be_bytes());
+    let element = if position.element == 0 { &[][..] } else { &position.element.to_be_bytes() };
+    Datum::Bytes([&time[..], &source.to_be_bytes(), &offset, element].concat().into())
 }
 
 fn parse_order(bytes: &[u8]) -> Option<Stamp> {
     let (time, rest) = bytes.split_first_chunk()?;
-    let (partition, offset) = rest.split_first_chunk()?;
-    Some(Stamp {
-        time: i64::from_be_bytes(*time) ^ i64::MIN,
-        partition: i32::from_be_bytes(*partition),
-        offset: i64::from_be_bytes(offset.try_into().ok()?),
-    })
+    let (source, rest) = rest.split_first_chunk()?;
+    let (offset, element) = rest.split_first_chunk()?;
+    let source = u32::from_be_bytes(*source);
+    let position = Position {
+        topic: (source >> PARTITION_BITS) as u16,
+        partition: (source % (1 << PARTITION_BITS)) as i32,
+        offset: i64::from_be_bytes(*offset),
+        element: if element.is_empty() { 0 } else { u16::from_be_bytes(element.try_into().ok()?) },
+    };
+    Some(Stamp { time: i64::from_be_bytes(*time) ^ i64::MIN, position })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bytes(stamp: Stamp) -> Vec<u8> {
+        let Datum::Bytes(bytes) = order_datum(stamp) else { unreachable!() };
+        bytes.into()
+    }
+
+    #[test]
+    fn stored_stamps_sort_like_stamps_and_as_in_format_1() {
+        let mut random = fastrand::Rng::with_seed(8);
+        let mut stamp = || {
+            let (topic, element) = (random.u16(..2) * 300, random.u16(..3) * 255);
+            let (partition, offset) = (random.i32(0..2) * 70_000, random.i64(0..2) << 40);
+            Stamp {
+                time: random.i64(-1..1),
+                position: Position { topic, partition, offset, element },
+            }
+        };
+        for (a, b) in (0..500).map(|_| (stamp(), stamp())) {
+            assert_eq!((bytes(a).cmp(&bytes(b)), parse_order(&bytes(a))), (a.cmp(&b), Some(a)));
+        }
+        let first = Stamp { time: 1, position: Position::of_record(2, 3) };
+        assert_eq!(bytes(first), *b"\x80\0\0\0\0\0\0\x01\0\0\0\x02\0\0\0\0\0\0\0\x03");
+    }
 }

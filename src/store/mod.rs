@@ -4,24 +4,35 @@
 //! partition, then its totals by key. A flush begins at the second; whatever changes the first
 //! also locks all of the second, so a flush that holds a progress row sees a settled registration.
 
+mod audit;
+mod beginning;
 pub mod books;
 mod catalog;
+mod changes;
 mod error;
 mod expiry;
 mod flush;
+mod keep;
 mod layout;
 mod opening;
 mod rows;
 mod scan;
 pub mod sql;
+mod totals;
+mod upgrade;
 
 use std::sync::Arc;
 
-pub use catalog::{Changes, Step, has_books};
+pub use audit::{Audit, Flaw};
+pub use beginning::{Beginning, Dropped, Growth};
+pub use books::{Books, has_books};
+pub use catalog::Step;
+pub use changes::Changes;
 pub use error::{Error, Result};
-pub use flush::Flushed;
+pub use expiry::Pruned;
+pub use flush::{Flushed, Sighted};
 pub use layout::{Layout, Role, StoredRow};
-pub use opening::{Beginning, Position};
+pub use opening::Checkpoint;
 pub use scan::Scan;
 
 use crate::config::DatabaseSettings;

@@ -34,3 +34,8 @@ pub fn excerpt(bytes: &[u8]) -> String {
     let start = String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST)]);
     format!("{start:?}{}", if bytes.len() > LONGEST { "..." } else { "" })
 }
+
+/// Such as "1 row" or "3 rows".
+pub fn amount(count: i64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -8,7 +8,7 @@ mod raw;
 mod row;
 mod time;
 
-pub use display::excerpt;
+pub use display::{amount, excerpt};
 pub use field::{Field, FieldSet, FieldType, MAX_FIELDS, Source, TimeUnit, members};
 pub use number::{power_of_ten, small_int};
 pub use raw::Raw;

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use fastrand::Rng;
 use tallyfold::decode::{OwnedRecord, Record};
 use tallyfold::error::Result;
-use tallyfold::fold::{Batch, Folder, Lane};
-use tallyfold::progress::{Bounds, LogId};
-use tallyfold::recount::{Log, Sink};
+use tallyfold::fold::{Batch, Folder, Lane, anchor_of};
+use tallyfold::progress::{Anchor, Bounds, LogId};
+use tallyfold::recount::{Extent, Log, Sink};
 use tallyfold::rollup::Shape;
-use tallyfold::store::Store;
+use tallyfold::store::{Sighted, Store};
 
 pub const PARTITIONS: i32 = 2;
 pub const FIRST_TIME_MS: i64 = 1_700_000_040_000;
@@ -62,9 +62,20 @@ impl Topic {
     pub fn publish(&mut self, random: &mut Rng) {
         self.now_ms += random.i64(0..1000);
         let number = random.usize(..self.partitions.len());
+        self.publish_to(number, self.now_ms, random);
+    }
+
+    /// A producer whose clock is up to 50 minutes fast floods one partition.
+    pub fn publish_burst(&mut self, random: &mut Rng) {
+        let number = random.usize(..self.partitions.len());
+        let clock_ms = self.now_ms + random.i64(20_000..3_000_000);
+        (0..random.usize(200..450)).for_each(|_| self.publish_to(number, clock_ms, random));
+    }
+
+    fn publish_to(&mut self, number: usize, clock_ms: i64, random: &mut Rng) {
         let is_mendable = random.u8(..15) == 0;
         let click = Click {
-            time_ms: self.now_ms - if random.bool() { 0 } else { random.i64(0..15_000) },
+            time_ms: clock_ms - if random.bool() { 0 } else { random.i64(0..15_000) },
             banner: random.i64(0..3),
             user: (!is_mendable && random.u8(..10) > 0)
                 .then(|| format!("{number}-{}", random.u8(..4))),
@@ -81,7 +92,7 @@ impl Topic {
             _ => (Some(json.to_string().into_bytes()), Some(click)),
         };
         let partition = &mut self.partitions[number];
-        let timestamp_ms = Some(self.now_ms);
+        let timestamp_ms = Some(clock_ms);
         partition.records.push(OwnedRecord {
             offset: partition.end,
             payload,
@@ -95,17 +106,59 @@ impl Topic {
     }
 }
 
+/// What a recount finds of the topic. Offsets are by partition.
+#[derive(Clone)]
+pub enum View {
+    Whole,
+    /// Retention has taken what lies before these.
+    From(Vec<i64>),
+    /// Other records have taken the place of those from these on, or will once it has begun reading.
+    Cut {
+        cuts: Vec<i64>,
+        is_pending: bool,
+    },
+}
+
 /// The topic as a recount reads it, while the service goes on flushing.
 pub struct Replay<'a> {
     pub topic: &'a Topic,
+    pub view: View,
     pub folder: Folder,
     pub store: &'a Store,
     pub meanwhile: Vec<(Arc<Shape>, &'a [Batch])>,
 }
 
+impl<'a> Replay<'a> {
+    fn start(&self, partition: i32) -> i64 {
+        if let View::From(starts) = &self.view { starts[partition as usize] } else { 0 }
+    }
+
+    fn from(&self, partition: i32, offset: i64) -> impl Iterator<Item = OwnedRecord> + use<'a> {
+        let cut = match &self.view {
+            View::Cut { cuts, is_pending: false } => cuts[partition as usize],
+            _ => i64::MAX,
+        };
+        let all = &self.topic.partitions[partition as usize].records;
+        self.topic.from(partition, offset.max(self.start(partition))).iter().map(move |record| {
+            match record.offset < cut {
+                true => record.clone(),
+                false => {
+                    OwnedRecord { offset: record.offset, timestamp_ms: Some(1), ..all[0].clone() }
+                }
+            }
+        })
+    }
+}
+
 impl Log for Replay<'_> {
-    async fn id(&mut self) -> Result<LogId> {
-        Ok(log_id())
+    async fn extent(&mut self) -> Result<Extent> {
+        let bounds = |at| Bounds { start: self.start(at), ..self.topic.bounds(at) };
+        Ok(Extent { id: log_id(), bounds: (0..PARTITIONS).map(bounds).collect() })
+    }
+
+    async fn records_from(&mut self, offsets: BTreeMap<i32, i64>) -> Result<BTreeMap<i32, Anchor>> {
+        let first = |(at, offset)| Some((at, anchor_of(&self.from(at, offset).next()?)));
+        Ok(offsets.into_iter().filter_map(first).collect())
     }
 
     async fn replay(
@@ -114,12 +167,14 @@ impl Log for Replay<'_> {
         sink: &mut impl Sink,
     ) -> Result<()> {
         for (shape, batches) in std::mem::take(&mut self.meanwhile) {
-            self.store.flush(&shape, batches, self.topic.now_ms * 1000).await?;
+            self.store.flush(&shape, batches, Sighted::default(), self.topic.now_ms * 1000).await?;
+        }
+        if let View::Cut { is_pending, .. } = &mut self.view {
+            *is_pending = false;
         }
         for (partition, range) in ranges {
-            let records = self.topic.from(partition, range.start);
-            let records = &records[..records.partition_point(|record| record.offset < range.end)];
-            self.folder.fold(records, &mut sink.lanes(partition), 0).unwrap();
+            let records = self.from(partition, range.start).take_while(|it| it.offset < range.end);
+            self.folder.fold(&Vec::from_iter(records), &mut sink.lanes(partition), 0).unwrap();
         }
         Ok(())
     }

@@ -1,9 +1,11 @@
 //! A seeded simulation. The product's own slots, lanes, flush, recount and retry run on a real
 //! SQLite file, while owners overlap, crash, freeze and lose replies, the database is restored and
-//! the configuration is deployed piecemeal. At the end the tables must equal a naive count.
+//! the configuration is deployed piecemeal. Rows and books are edited by hand, logs are trimmed and
+//! cut under recounts, and fast clocks send bursts. At the end the tables must equal a naive count.
 //!
 //! `TALLYFOLD_SEED=7 cargo test --test simulation` replays one seed.
 
+mod damage;
 mod log;
 mod oracle;
 mod owner;

@@ -8,7 +8,7 @@ use tallyfold::config::{self, Needs, Plan};
 use tallyfold::fold::{Batch, Folder};
 use tallyfold::pipeline::{Opened, Outcome, Slot};
 use tallyfold::rollup::Shape;
-use tallyfold::store::{Beginning, Changes, Error, Store};
+use tallyfold::store::{Beginning, Changes, Error, Sighted, Store};
 
 use crate::log::{PARTITIONS, Topic, log_id};
 
@@ -57,14 +57,20 @@ pub struct Version {
 pub static VERSIONS: LazyLock<[Version; 2]> = LazyLock::new(|| {
     let second =
         FIRST.replace(r#"amount = "int""#, r#"amount = { type = "int", default = 0 }"#) + ADDED;
-    [FIRST, &second].map(|text| {
-        let plan =
-            config::parse_for(Needs::Nothing, text, "simulated", Path::new(""), |_| None).unwrap();
-        Version { shapes: plan.rollups().map(Shape::of).collect(), plan }
-    })
+    [FIRST, &second].map(Version::parse)
 });
 
+/// Only an empty rollup may get this, since it takes a new table.
+pub static REDEFINED: LazyLock<Version> =
+    LazyLock::new(|| Version::parse(&FIRST.replace("sum(amount)", "min(amount)")));
+
 impl Version {
+    fn parse(text: &str) -> Self {
+        let plan =
+            config::parse_for(Needs::Nothing, text, "simulated", Path::new(""), |_| None).unwrap();
+        Self { shapes: plan.rollups().map(Shape::of).collect(), plan }
+    }
+
     pub fn folder(&self) -> Folder {
         Folder::new(&self.plan.streams[0].encoding, &self.plan.streams[0].fields, None)
     }
@@ -97,7 +103,8 @@ impl Owner {
             if due.is_empty() {
                 continue;
             }
-            match store.prepare(shape, Changes::Additions).await {
+            match store.prepare(shape, Changes::Resume { started_us: 0 }, topic.now_ms * 1000).await
+            {
                 Ok(()) => {}
                 // The other side of the deploy has taken the rollup over.
                 Err(Error::Refused(cause)) => {
@@ -108,15 +115,15 @@ impl Owner {
                 }
                 Err(error) => panic!("{error}"),
             }
-            let mut positions = store.positions(shape, &due).await.unwrap();
-            if positions.is_none() {
+            let mut checkpoints = store.checkpoints(shape, &due).await.unwrap();
+            if checkpoints.is_none() {
                 let bounds = (0..PARTITIONS).map(|at| topic.bounds(at)).collect();
-                let beginning = Beginning { log: log_id(), bounds, is_compacted: false };
+                let beginning = Beginning { log: log_id(), bounds, ..Beginning::default() };
                 store.begin_partitions(shape, &beginning, topic.now_ms * 1000).await.unwrap();
-                positions = store.positions(shape, &due).await.unwrap();
+                checkpoints = store.checkpoints(shape, &due).await.unwrap();
             }
-            for (at, position) in due.into_iter().zip(positions.unwrap()) {
-                let lane = position.into_lane(shape, &log_id(), topic.bounds(at), 1000);
+            for (at, checkpoint) in due.into_iter().zip(checkpoints.unwrap()) {
+                let lane = checkpoint.into_lane(shape, &log_id(), topic.bounds(at), 1000);
                 slots[at as usize].opened(Opened::Lane(Box::new(lane), log_id()), now);
             }
         }
@@ -156,7 +163,7 @@ impl Owner {
         if batches.is_empty() {
             return;
         }
-        let flushed = store.flush(shape, batches, topic.now_ms * 1000).await;
+        let flushed = store.flush(shape, batches, Sighted::default(), topic.now_ms * 1000).await;
         let outcome = |at: usize| match &flushed {
             Ok(flushed) if flushed.stored[at] => {
                 Outcome::Stored { expired_before: flushed.expired_before }

@@ -8,27 +8,29 @@ use indicatif::ProgressBar;
 use sqlx::ConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 use tallyfold::config::{DatabaseSettings, Secret};
+use tallyfold::error::Result;
+use tallyfold::fold::Batch;
 use tallyfold::pipeline::Outcome;
-use tallyfold::recount::{self, Action};
+use tallyfold::recount::{self, Action, Findings};
 use tallyfold::rollup::Shape;
-use tallyfold::store::books::{progress, rollups};
+use tallyfold::store::books::{buckets, progress, rollups};
 use tallyfold::store::sql::{Datum, Mode};
-use tallyfold::store::{Layout, Store};
+use tallyfold::store::{Layout, Pruned, Store};
 use tempfile::TempDir;
 
-use crate::log::{PARTITIONS, Replay, Topic};
+use crate::log::{PARTITIONS, Replay, Topic, View};
 use crate::oracle::{self, Rows};
 use crate::owner::{KEEP_MINUTES, Owner, VERSIONS, Version};
 
 const STEPS: usize = 25;
 const OWNERS: usize = 3;
-const REBUILD: Action = Action::Rebuild { from_bucket: i64::MIN };
+pub const REBUILD: Action = Action::Rebuild { from_bucket: i64::MIN, is_dry_run: false };
 
 pub struct World {
-    random: Rng,
+    pub random: Rng,
     now: Instant,
-    topic: Topic,
-    store: Store,
+    pub topic: Topic,
+    pub store: Store,
     folder: TempDir,
     /// Database files are numbered: this is the one in use, and the next holds a backup, if any.
     file: u32,
@@ -74,7 +76,7 @@ impl World {
     }
 
     /// An owner that is not chosen for long is as good as frozen.
-    async fn work(&mut self) {
+    pub async fn work(&mut self) {
         let Self { random, store, topic, now, .. } = self;
         let owner = &mut self.owners[random.usize(..OWNERS).min(random.usize(..OWNERS))];
         owner.load(store, topic, *now).await;
@@ -111,17 +113,21 @@ impl World {
             }
             12 | 13 => self.prune().await,
             14 => assert_eq!(self.recount(Action::Verify).await, 0, "verify found a difference"),
-            15 => {
-                self.vandalize().await;
-                self.recount(REBUILD).await;
-            }
-            16 | 17 => self.retry().await,
+            15 | 16 => self.retry().await,
+            17 => self.edit_rows().await,
+            18 => match self.random.u8(..5) {
+                0 => self.add_history_by_hand().await,
+                1 | 2 => self.damage_progress().await,
+                _ => self.empty_buckets().await,
+            },
+            19 if self.random.bool() => self.cut_log_under_a_rebuild().await,
+            20 if self.random.u8(..3) == 0 => self.topic.publish_burst(&mut self.random),
             _ => {}
         }
     }
 
     /// The rollups as the database has them now, with their configuration.
-    async fn stored(&self) -> (&'static Version, Vec<Arc<Shape>>) {
+    pub async fn stored(&self) -> (&'static Version, Vec<Arc<Shape>>) {
         let mut tx = self.store.begin(Mode::Snapshot).await.unwrap();
         let mut found = (&VERSIONS[0], Vec::new());
         for version in VERSIONS.iter() {
@@ -149,41 +155,58 @@ impl World {
 
     async fn prune(&self) {
         let shape = &self.stored().await.1[0];
-        while self.store.prune(shape, Duration::MAX, self.topic.now_ms * 1000).await.unwrap() {}
+        while self.store.prune(shape, Duration::MAX, self.topic.now_ms * 1000).await.unwrap()
+            == Pruned::Some
+        {}
     }
 
-    async fn vandalize(&mut self) {
-        let statement = self.random.choice([
-            "UPDATE per_minute SET clicks = clicks + 1 WHERE banner = 1",
-            "DELETE FROM per_minute WHERE banner = 0",
-            "INSERT INTO per_minute (bucket, banner, clicks) VALUES ('2030-01-01 00:00:00.000000', 9, 1)",
-        ]);
-        let mut tx = self.store.begin(Mode::Write).await.unwrap();
-        tx.script(statement.unwrap()).await.unwrap();
+    pub async fn stored_offsets(&self) -> Vec<i64> {
+        let mut tx = self.store.begin(Mode::Snapshot).await.unwrap();
+        let rows = progress::read(&mut tx, "per_minute", None).await.unwrap();
         tx.commit().await.unwrap();
+        rows.iter().map(|row| row.next_offset).collect()
     }
 
     /// Gives the number of rows that differed. Flushes that are in flight land in the middle of it.
-    async fn recount(&self, action: Action) -> u64 {
-        let (version, shapes) = self.stored().await;
+    pub async fn recount(&self, action: Action) -> u64 {
         let in_flight =
             self.owners.iter().flat_map(|owner| owner.version.shapes.iter().zip(&owner.in_flight));
         let meanwhile = in_flight.filter(|(_, batches)| !batches.is_empty());
         let meanwhile = meanwhile.map(|(shape, batches)| (shape.clone(), &batches[..])).collect();
-        let mut log =
-            Replay { topic: &self.topic, folder: version.folder(), store: &self.store, meanwhile };
-        let now_us = self.topic.now_ms * 1000;
-        let findings = recount::recount(&self.store, &shapes, &mut log, action, now_us, |_, _| {})
-            .await
-            .unwrap();
-        assert!(findings.iter().all(|found| found.unverifiable_buckets.is_empty()), "{findings:?}");
-        findings.iter().map(|found| found.rows_different).sum()
+        let findings = self.recount_beside(meanwhile, action, View::Whole).await.unwrap();
+        for found in &findings {
+            let left = [
+                &found.unverifiable_buckets,
+                &found.edited_buckets,
+                &found.unknown_buckets,
+                &found.wrong_books,
+            ];
+            assert!(left.iter().all(|it| it.is_empty()) && found.imbalance.is_none(), "{found:?}");
+        }
+        findings.iter().map(Findings::rows_different).sum()
+    }
+
+    /// Nothing else writes meanwhile.
+    pub async fn try_recount(&self, action: Action, view: View) -> Result<Vec<Findings>> {
+        self.recount_beside(Vec::new(), action, view).await
+    }
+
+    async fn recount_beside(
+        &self,
+        meanwhile: Vec<(Arc<Shape>, &[Batch])>,
+        action: Action,
+        view: View,
+    ) -> Result<Vec<Findings>> {
+        let ((version, shapes), Self { topic, store, .. }) = (self.stored().await, self);
+        let mut log = Replay { topic, view, folder: version.folder(), store, meanwhile };
+        recount::recount(store, &shapes, &mut log, action, topic.now_ms * 1000, |_, _| {}).await
     }
 
     async fn retry(&self) {
         let (version, shapes) = self.stored().await;
         let mut log = Replay {
             topic: &self.topic,
+            view: View::Whole,
             folder: version.folder(),
             store: &self.store,
             meanwhile: Vec::new(),
@@ -234,42 +257,38 @@ impl World {
         }
     }
 
-    /// Reads both tables, and checks that their progress accounts for every record.
+    /// Reads both tables, and checks that their books account for every record and doubt nothing.
     async fn tables(&self) -> [Rows; 2] {
-        let mut tx = self.store.begin(Mode::Snapshot).await.unwrap();
-        let mut tables = [Rows::new(), Rows::new()];
-        for (shape, rows) in VERSIONS[1].shapes.iter().zip(&mut tables) {
-            for (row, log) in progress::read(&mut tx, shape.name(), None)
-                .await
-                .unwrap()
-                .iter()
-                .zip(&self.topic.partitions)
-            {
-                let garbage = log
-                    .records
-                    .iter()
-                    .zip(&log.clicks)
-                    .filter(|(record, click)| record.payload.is_some() && click.is_none());
+        let (shapes, mut tx) =
+            (&VERSIONS[1].shapes, self.store.begin(Mode::Snapshot).await.unwrap());
+        for name in shapes.iter().map(|shape| shape.name()) {
+            let rows = progress::read(&mut tx, name, None).await.unwrap();
+            for (row, log) in rows.iter().zip(&self.topic.partitions) {
+                let records = log.records.iter().zip(&log.clicks);
+                let garbage =
+                    records.filter(|(record, click)| record.payload.is_some() && click.is_none());
                 assert_eq!(
                     (row.tally.read(), row.tally.rejected),
                     (log.records.len() as i64, garbage.count() as i64)
                 );
             }
-            let table =
-                Layout::new(shape, &rollups::read(&mut tx, shape.name()).await.unwrap().unwrap())
-                    .table;
-            for row in tx.select(&table, "", &[]).await.unwrap() {
-                let shown = row
-                    .iter()
-                    .zip(&table.columns)
-                    .filter(|(_, column)| !column.name.starts_with('_'));
-                let mut key: Vec<_> = shown.map(|(datum, _)| show(datum)).collect();
-                let measures = key.split_off(table.key_len);
-                rows.insert(key.join(" "), measures);
-            }
+            assert_eq!(buckets::read(&mut tx, name, "AND partial", &[]).await.unwrap(), [].into());
         }
         tx.commit().await.unwrap();
-        tables
+        [self.rows(&shapes[0]).await, self.rows(&shapes[1]).await]
+    }
+
+    pub async fn rows(&self, shape: &Arc<Shape>) -> Rows {
+        let mut tx = self.store.begin(Mode::Snapshot).await.unwrap();
+        let registration = rollups::read(&mut tx, shape.name()).await.unwrap().unwrap();
+        let (table, mut rows) = (Layout::new(shape, &registration).table, Rows::new());
+        for row in tx.select(&table, "", &[]).await.unwrap() {
+            let shown = row.iter().zip(&table.columns).filter(|(_, it)| !it.name.starts_with('_'));
+            let mut key: Vec<_> = shown.map(|(datum, _)| show(datum)).collect();
+            let measures = key.split_off(table.key_len);
+            rows.insert(key.join(" "), measures);
+        }
+        tx.commit().await.map(|()| rows).unwrap()
     }
 }
 

@@ -6,6 +6,7 @@ use crate::decode::Record;
 use crate::expr::{Event, Overflow};
 use crate::fold::batch::{BucketSum, Verdict};
 use crate::fold::checks;
+use crate::progress::Position;
 use crate::rollup::{Identity, Measure, Rollup, Shape, Stamp, push_key_value};
 use crate::value::{Row, Value};
 
@@ -31,12 +32,13 @@ impl Lane {
         if time < self.start_time {
             return Ok(self.filter());
         }
-        let identity = match stored_repeat {
-            None if self.repeats.is_some() => self.identity(shape, record, row)?,
-            _ => None,
+        let identity = match self.identity(shape, record, row) {
+            // The retry may have had `partitioned` set.
+            Err(_) if stored_repeat.is_some() => None,
+            identity => identity?,
         };
-        let is_repeat = match (identity, &self.repeats) {
-            (Some(identity), Some(memory)) => memory.is_repeat(identity, time),
+        let is_repeat = match (stored_repeat, identity, &self.repeats) {
+            (None, Some(identity), Some(memory)) => memory.is_repeat(identity, time),
             _ => stored_repeat.unwrap_or(false),
         };
         let bucket = self.bucketer.bucket(time);
@@ -57,33 +59,31 @@ impl Lane {
 
         // Nothing rejects the event from here on.
         if let (Some(identity), Some(memory)) = (identity, &mut self.repeats) {
-            if !is_repeat {
-                memory.remember(identity, time);
+            if !is_repeat && let Some(doubt) = memory.remember(identity, record.offset(), time) {
+                self.open.doubts.entry(bucket).or_insert(doubt);
             }
             memory.observe(record.offset(), time);
         }
         if is_repeat && rollup.repeats.as_ref().is_some_and(|repeats| repeats.drop) {
             return Ok(self.filter());
         }
-        let stamp = Stamp { time, partition: self.open.partition, offset: record.offset() };
+        let position = Position::of_record(self.open.partition, record.offset());
+        // Without buckets, a row goes by its last event, and until then every event counts in it.
         let has_buckets = rollup.bucket.is_some();
-        if (if has_buckets { bucket } else { time }) >= self.expired_before {
-            self.keys.keep();
-            counted.events.push((row, stamp));
-            self.open.tally.counted += 1;
-        } else {
+        if has_buckets && bucket < self.expired_before {
             self.open.tally.expired += 1;
-            if has_buckets {
-                return Ok(Verdict::Counted { is_repeat });
-            }
-            if self.verdicts.is_some() {
+        } else {
+            if !has_buckets && time < self.expired_before && self.verdicts.is_some() {
                 self.expired_keys.row_mut(self.keys.begun());
             }
+            self.keys.keep();
+            counted.events.push((row, Stamp { time, position }));
+            self.open.tally.counted += 1;
         }
         if bucket != self.bucket.0 {
             self.leave_bucket(bucket);
         }
-        self.bucket.1 += BucketSum::of_event(stamp.partition, stamp.offset, is_repeat);
+        self.bucket.1 += BucketSum::of_event(position, is_repeat);
         Ok(Verdict::Counted { is_repeat })
     }
 

@@ -24,7 +24,7 @@ pub struct Opening {
     pub repeats: Option<RepeatMemory>,
     /// Earlier events are filtered.
     pub start_time: i64,
-    /// Earlier buckets have expired; without buckets, earlier events have.
+    /// Earlier buckets have expired; without buckets, rows whose last event was earlier have.
     pub expired_before: i64,
     /// `u64::MAX`: no run of rejects stops the lane.
     pub max_rejects_in_a_row: u64,
@@ -68,7 +68,7 @@ pub struct Lane {
     reject_bytes: usize,
     /// In a recount: the verdicts on stored rejects, by offset.
     verdicts: Option<BTreeMap<i64, Verdict>>,
-    /// In a recount without buckets: the keys of expired events, whose rows may have begun anew.
+    /// In a recount without buckets: the keys of events so old that their rows may have begun anew.
     expired_keys: Totals,
     last_verdict: Verdict,
     /// Those of the group that is being folded.
@@ -244,6 +244,7 @@ fn empty_batch(
         tally: Tally::default(),
         totals: Totals::new(shape.width),
         buckets: BTreeMap::new(),
+        doubts: BTreeMap::new(),
         rejects: Vec::new(),
         remembered: None,
         event_times: None,

@@ -1,14 +1,14 @@
 //! The memory by which one partition tells repeats. Its verdicts follow from the log alone: no
 //! wall clock, flush or restart changes them.
 
+mod clock;
+
 use hashbrown::HashTable;
+
+pub use clock::{Clock, Doubt};
 
 use super::{Repeats, micros};
 
-/// The clock moves once in each stretch of this many offsets...
-const BLOCK_OFFSETS: i64 = 256;
-/// ...that brings its events to at least this many, so that a few stray times are outvoted.
-const BLOCK_EVENTS: usize = 128;
 /// An identity's events are indexed in slices of this many windows, so that a busy identity
 /// never makes a long search.
 const WINDOWS_PER_SLICE: u32 = 32;
@@ -79,57 +79,53 @@ impl Remembered {
 
 pub struct RepeatMemory {
     window: i64,
-    retention: i64,
     slice_shift: u32,
     entries: Vec<Entry>,
     index: HashTable<u32>,
     free: Vec<u32>,
     added_since_sweep: usize,
-    /// The highest median event time of any block so far.
-    clock: i64,
-    block: i64,
-    block_times: Vec<i64>,
+    clock: Clock,
     unflushed: Vec<Entry>,
 }
 
 impl RepeatMemory {
     pub fn new(repeats: &Repeats) -> Self {
+        Self::restore(repeats, &[], [])
+    }
+
+    /// From the stored [`Remembered::clock`] and [`Remembered::pieces`].
+    pub fn restore(
+        repeats: &Repeats,
+        clock: &[u8],
+        pieces: impl IntoIterator<Item = Vec<u8>>,
+    ) -> Self {
         let window = micros(repeats.window).max(1);
-        Self {
+        let mut memory = Self {
             window,
-            retention: window + micros(repeats.grace),
             slice_shift: (window.ilog2() + 1 + WINDOWS_PER_SLICE.ilog2()).min(62),
             entries: Vec::new(),
             index: HashTable::new(),
             free: Vec::new(),
             added_since_sweep: 0,
-            clock: i64::MIN / 2,
-            block: -1,
-            block_times: Vec::new(),
+            clock: Clock::new(repeats, clock),
             unflushed: Vec::new(),
-        }
-    }
-
-    /// Takes up the stored [`Remembered::clock`].
-    pub fn restore_clock(&mut self, stored: &[u8]) {
-        let mut words = stored.as_chunks().0.iter().map(|word| i64::from_le_bytes(*word));
-        if let (Some(clock), Some(block)) = (words.next(), words.next()) {
-            (self.clock, self.block, self.block_times) = (clock, block, words.collect());
-        }
-    }
-
-    /// Takes up one of the stored [`Remembered::pieces`].
-    pub fn restore_entries(&mut self, piece: &[u8]) {
-        for entry in piece.as_chunks().0.as_chunks().0.iter().map(Entry::from_stored) {
-            if entry.seen_at() >= self.horizon() {
-                self.insert(entry);
+        };
+        let mut last_seen = None;
+        for piece in pieces {
+            for entry in piece.as_chunks().0.as_chunks().0.iter().map(Entry::from_stored) {
+                last_seen = last_seen.max(Some(entry.seen_at()));
+                if entry.seen_at() >= memory.clock.horizon() {
+                    memory.insert(entry);
+                }
             }
         }
+        memory.clock.check_restored(last_seen);
+        memory
     }
 
     /// Whether no event has ever reached it.
     pub fn is_unused(&self) -> bool {
-        self.block < 0
+        self.clock.is_unused()
     }
 
     pub fn bytes_in_memory(&self) -> usize {
@@ -148,7 +144,7 @@ impl RepeatMemory {
                 let entry = self.entries[*at as usize];
                 (entry.low, entry.high) == (identity.low, identity.high)
                     && (entry.time - time).abs() < self.window
-                    && entry.seen_at() >= self.horizon()
+                    && entry.seen_at() >= self.clock.horizon()
             });
             found.is_some()
         };
@@ -157,10 +153,11 @@ impl RepeatMemory {
         in_slice(last) || (first != last && in_slice(first))
     }
 
-    /// Remembers an event that is no repeat.
+    /// Remembers an event that is no repeat, and tells if that verdict may be wrong.
     #[inline]
-    pub fn remember(&mut self, Identity { low, high }: Identity, time: i64) {
-        let late = u64::try_from(self.clock - time).unwrap_or(0).div_ceil(1_000_000);
+    pub fn remember(&mut self, identity: Identity, offset: i64, time: i64) -> Option<Doubt> {
+        let Identity { low, high } = identity;
+        let late = u64::try_from(self.clock.time() - time).unwrap_or(0).div_ceil(1_000_000);
         let entry = Entry { low, high, late_seconds: late.try_into().unwrap_or(u32::MAX), time };
         self.insert(entry);
         if self.unflushed.len() == self.unflushed.capacity() {
@@ -168,44 +165,33 @@ impl RepeatMemory {
             self.unflushed.reserve(self.unflushed.len());
         }
         self.unflushed.push(entry);
+        self.clock.note_remembered(entry.seen_at());
+        self.clock.doubt(offset, time)
     }
 
     /// Moves the clock on, after an event's verdict.
     #[inline]
     pub fn observe(&mut self, offset: i64, time: i64) {
-        let block = offset / BLOCK_OFFSETS;
-        if block != self.block && self.block_times.len() >= BLOCK_EVENTS {
-            let middle = (self.block_times.len() - 1) / 2;
-            self.clock = self.clock.max(*self.block_times.select_nth_unstable(middle).1);
-            self.block_times.clear();
-        }
-        self.block = block;
-        self.block_times.push(time);
+        self.clock.observe(offset, time);
     }
 
     pub fn seal(&mut self) -> Remembered {
         self.thin_unflushed();
         let entries = std::mem::take(&mut self.unflushed);
-        let words = [self.clock, self.block].into_iter().chain(self.block_times.iter().copied());
         Remembered {
             seen_until: entries.iter().map(|entry| entry.seen_at()).max().unwrap_or(i64::MIN),
             entries: Vec::from_iter(entries.into_iter().map(Entry::to_stored))
                 .into_flattened()
                 .into_flattened(),
-            clock: words.flat_map(i64::to_le_bytes).collect(),
-            horizon: self.horizon(),
+            clock: self.clock.to_stored(),
+            horizon: self.clock.horizon(),
         }
     }
 
     /// In a backlog most events are forgotten again before their batch is sealed.
     fn thin_unflushed(&mut self) {
-        let horizon = self.horizon();
+        let horizon = self.clock.horizon();
         self.unflushed.retain(|entry| entry.seen_at() >= horizon);
-    }
-
-    #[inline]
-    fn horizon(&self) -> i64 {
-        self.clock - self.retention
     }
 
     #[inline]
@@ -228,7 +214,7 @@ impl RepeatMemory {
     fn make_room(&mut self) {
         if self.added_since_sweep >= self.entries.len() / 16 {
             self.added_since_sweep = 0;
-            let horizon = self.horizon();
+            let horizon = self.clock.horizon();
             for (at, entry) in (0..).zip(&mut self.entries) {
                 if entry.time != Entry::FREE && entry.seen_at() < horizon {
                     let hash = entry_hash(*entry, self.slice_shift);

@@ -1,22 +1,66 @@
-//! `tallyfold_buckets`: which events each bucket holds, and whether it may lack some.
+//! `tallyfold_buckets`: which events each bucket holds, whether it may lack some, and the control
+//! total of its rows.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use crate::fold::{BucketSum, CHECKSUM_MODULUS};
+use crate::rollup::{BucketSize, CONTROL_MODULUS, ControlTotal, bucket_text};
 use crate::store::Result;
-use crate::store::sql::SqlType::{Bool, Int, Time};
+use crate::store::sql::SqlType::{Bool, Int, Number, Text, Time};
 use crate::store::sql::{Datum, Fields, P, Table, Transaction};
+use crate::value::amount;
 
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    let columns = [("events", Int), ("checksum", Int), ("partial", Bool)];
+    let columns = [
+        ("events", Int),
+        ("checksum", Int),
+        ("partial", Bool),
+        ("partial_cause", Text),
+        ("control_total", Int),
+        ("control_revision", Int),
+        ("carried", Bool),
+    ];
     super::table("tallyfold_buckets", &[("bucket", Time)], &columns, true)
 });
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub type Buckets = BTreeMap<i64, Bucket>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Bucket {
     pub sum: BucketSum,
     pub partial: bool,
+    pub partial_cause: Option<String>,
+    /// `None` until the upgrade from format 1 has read its rows.
+    pub control_total: Option<ControlTotal>,
+    /// The control total covers the measures up to this revision, since every row has those.
+    pub control_revision: i64,
+    /// Its rows hold more than its events give, so no recount may replace them.
+    pub carried: bool,
+}
+
+/// Some buckets, in short.
+#[derive(Clone, Debug, Default)]
+pub struct Span {
+    pub count: i64,
+    pub first: Option<i64>,
+    pub last: Option<i64>,
+}
+
+impl Bucket {
+    /// One that begins now, with no rows.
+    pub fn new(revision: i64) -> Self {
+        Self {
+            control_total: Some(ControlTotal::default()),
+            control_revision: revision,
+            ..Self::default()
+        }
+    }
+
+    pub fn mark_partial(&mut self, cause: &str) {
+        self.partial = true;
+        self.partial_cause.get_or_insert_with(|| cause.into());
+    }
 }
 
 /// `condition` narrows the rows further, as in `AND bucket >= …`.
@@ -25,46 +69,135 @@ pub async fn read(
     rollup: &str,
     condition: &str,
     scalars: &[Datum<'_>],
-) -> Result<BTreeMap<i64, Bucket>> {
+) -> Result<Buckets> {
     let rest = format!("WHERE \"rollup\" = {P} {condition}");
-    let rows = tx.select(&TABLE, &rest, &[&[Datum::text(rollup)], scalars].concat()).await?;
+    let rows =
+        super::select(tx, &TABLE, &rest, &[&[Datum::text(rollup)], scalars].concat()).await?;
     let parse = |mut row: Fields| {
-        let (bucket, events, checksum) = (row.skip().int(), row.int(), row.int());
-        (bucket, Bucket { sum: BucketSum { events, checksum }, partial: row.flag() })
+        let name = row.skip().int();
+        let bucket = Bucket {
+            sum: BucketSum { events: row.int(), checksum: row.int() },
+            partial: row.flag(),
+            partial_cause: row.maybe_text(),
+            control_total: row.maybe_int().map(ControlTotal::new),
+            control_revision: row.int(),
+            carried: row.flag(),
+        };
+        (name, bucket)
+    };
+    Ok(rows.map(parse).collect())
+}
+
+/// The events in the buckets before this one, or in all.
+pub async fn events_before(tx: &mut Transaction, rollup: &str, end: Option<i64>) -> Result<i64> {
+    let (rest, scalars) = bounded(tx, rollup, "<", end);
+    let sum = tx.fetch(&[("SUM(events)", Number { scale: 0 })], &rest, &scalars).await?;
+    Ok(Fields::new(sum.concat()).int())
+}
+
+/// The buckets from `first` on that meet the condition, by the cause for which they are partial.
+pub async fn spans(
+    tx: &mut Transaction,
+    rollup: &str,
+    first: Option<i64>,
+    condition: &str,
+) -> Result<Vec<(Option<String>, Span)>> {
+    let (rest, scalars) = bounded(tx, rollup, ">=", first);
+    let cause = super::selected(tx, "partial_cause");
+    let columns =
+        [(&*cause, Text), ("COUNT(*)", Int), ("MIN(bucket)", Time), ("MAX(bucket)", Time)];
+    let rows = tx.fetch(&columns, &format!("{rest} AND {condition} GROUP BY 1"), &scalars).await?;
+    let parse = |mut row: Fields| {
+        (row.maybe_text(), Span { count: row.int(), first: row.maybe_int(), last: row.maybe_int() })
     };
     Ok(rows.into_iter().map(Fields::new).map(parse).collect())
 }
 
-/// Adds to the buckets' sums, and so locks them.
-pub async fn add(
-    tx: &mut Transaction,
-    rollup: &str,
-    sums: &BTreeMap<i64, BucketSum>,
-) -> Result<()> {
-    write(tx, rollup, sums, |old, new| format!("({old} + {new}) % {CHECKSUM_MODULUS}")).await
+/// All the buckets from `first` on.
+pub async fn span(tx: &mut Transaction, rollup: &str, first: Option<i64>) -> Result<Span> {
+    Ok(spans(tx, rollup, first, "TRUE").await?.iter().map(|(_, span)| span).sum())
 }
 
-pub async fn replace(
-    tx: &mut Transaction,
-    rollup: &str,
-    sums: &BTreeMap<i64, BucketSum>,
-) -> Result<()> {
-    write(tx, rollup, sums, |_, new| new.into()).await
-}
-
-async fn write(
-    tx: &mut Transaction,
-    rollup: &str,
-    sums: &BTreeMap<i64, BucketSum>,
-    merge: fn(&str, &str) -> String,
-) -> Result<()> {
-    let mut datums = Vec::new();
-    for (bucket, sum) in sums {
-        datums.extend([Datum::text(rollup), Datum::Time(*bucket)]);
-        datums.extend([Datum::Int(sum.events), Datum::Int(sum.checksum), Datum::Bool(false)]);
+impl Span {
+    pub fn of(sorted: &[i64]) -> Self {
+        Self {
+            count: sorted.len() as i64,
+            first: sorted.first().copied(),
+            last: sorted.last().copied(),
+        }
     }
-    let on_conflict = TABLE.on_conflict(tx.dialect(), |column, old, new| {
-        if TABLE.columns[column].name == "partial" { old.into() } else { merge(old, new) }
-    });
-    tx.insert(&TABLE, &datums, &on_conflict).await
+
+    pub fn describe(&self, size: Option<BucketSize>) -> String {
+        let count = amount(self.count, "bucket");
+        match [self.first, self.last].map(|end| end.map(|end| bucket_text(size, end))) {
+            [Some(first), Some(last)] if first != last => format!("{count} ({first} to {last})"),
+            [Some(only), _] => format!("{count} ({only})"),
+            _ => count,
+        }
+    }
+}
+
+impl<'a> std::iter::Sum<&'a Span> for Span {
+    fn sum<I: Iterator<Item = &'a Self>>(spans: I) -> Self {
+        spans.fold(Self::default(), |all, more| Self {
+            count: all.count + more.count,
+            first: all.first.into_iter().chain(more.first).min(),
+            last: all.last.max(more.last),
+        })
+    }
+}
+
+/// Deletes the books of the buckets before `end`, and gives the number of their events.
+pub async fn forget_before(tx: &mut Transaction, rollup: &str, end: i64) -> Result<i64> {
+    let events = events_before(tx, rollup, Some(end)).await?;
+    let (rest, scalars) = bounded(tx, rollup, "<", Some(end));
+    tx.execute(&format!("DELETE {rest}"), &scalars).await.map(|_| events)
+}
+
+fn bounded<'a>(
+    tx: &Transaction,
+    rollup: &'a str,
+    sign: &str,
+    bound: Option<i64>,
+) -> (String, Vec<Datum<'a>>) {
+    let condition = bound.map(|_| format!(" AND bucket {sign} {P}")).unwrap_or_default();
+    let rest = format!("FROM {} WHERE \"rollup\" = {P}{condition}", tx.name(&TABLE));
+    (rest, [Datum::text(rollup)].into_iter().chain(bound.map(Datum::Time)).collect())
+}
+
+/// Adds to the buckets' sums and control totals, and so locks them.
+pub async fn add(tx: &mut Transaction, rollup: &str, deltas: &Buckets) -> Result<()> {
+    let on_conflict =
+        TABLE.on_conflict(tx.dialect(), |column, old, new| match &*TABLE.columns[column].name {
+            "events" => format!("{old} + {new}"),
+            "checksum" => format!("({old} + {new}) % {CHECKSUM_MODULUS}"),
+            "control_total" => format!("({old} + {new}) % {CONTROL_MODULUS}"),
+            "partial" => format!("({old} OR {new})"),
+            "partial_cause" => format!("COALESCE({old}, {new})"),
+            _ => old.into(),
+        });
+    write(tx, rollup, deltas, &on_conflict).await
+}
+
+/// The caller holds the rollup's lock.
+pub async fn replace(tx: &mut Transaction, rollup: &str, buckets: &Buckets) -> Result<()> {
+    write(tx, rollup, buckets, &TABLE.on_conflict_replace(tx.dialect())).await
+}
+
+async fn write(tx: &mut Transaction, rollup: &str, all: &Buckets, on_conflict: &str) -> Result<()> {
+    let mut datums = Vec::new();
+    for (name, bucket) in all {
+        datums.extend([
+            Datum::text(rollup),
+            Datum::Time(*name),
+            Datum::Int(bucket.sum.events),
+            Datum::Int(bucket.sum.checksum),
+            Datum::Bool(bucket.partial),
+            Datum::or_null(bucket.partial_cause.as_deref(), Datum::text),
+            Datum::or_null(bucket.control_total.map(ControlTotal::get), Datum::Int),
+            Datum::Int(bucket.control_revision),
+            Datum::Bool(bucket.carried),
+        ]);
+    }
+    tx.insert(&TABLE, &datums, on_conflict).await
 }

@@ -11,19 +11,20 @@ use crate::store::sql::{Datum, P, Table, Transaction};
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let columns = [
         ("cause", Text),
-        ("from_offset", Int),
         ("to_offset", Int),
         ("first_bucket", Time),
         ("last_bucket", Time),
         ("recorded_at", Time),
     ];
-    super::table("tallyfold_gaps", &[("partition", Int), ("generation", Int)], &columns, false)
+    let key =
+        [("topic_number", Int), ("partition", Int), ("generation", Int), ("from_offset", Int)];
+    super::table("tallyfold_gaps", &key, &columns, false)
 });
 
 #[derive(Clone, Debug)]
 pub struct Gap {
     pub partition: i32,
-    pub cause: String,
+    pub cause: &'static str,
     pub offsets: Range<i64>,
     /// `None`: from the very first.
     pub first_bucket: Option<i64>,
@@ -42,28 +43,53 @@ pub async fn record(
     for gap in gaps {
         datums.extend([
             Datum::text(rollup),
+            Datum::Int(super::TOPIC_NUMBER),
             Datum::Int(gap.partition.into()),
             Datum::Int(generation),
-            Datum::text(&gap.cause),
             Datum::Int(gap.offsets.start),
+            Datum::text(gap.cause),
             Datum::Int(gap.offsets.end),
             Datum::or_null(gap.first_bucket, Datum::Time),
             Datum::or_null(gap.last_bucket, Datum::Time),
             Datum::Time(now_us),
         ]);
     }
-    tx.insert(&TABLE, &datums, "").await?;
-    mark_partial(tx, rollup, None).await
+    tx.insert(&TABLE, &datums, "").await
+}
+
+/// Widens the gap of the same cause whose buckets reach this one's, or else records it.
+pub async fn extend(
+    tx: &mut Transaction,
+    rollup: &str,
+    generation: i64,
+    gap: Gap,
+    now_us: i64,
+) -> Result<()> {
+    if let (Some(first), Some(last)) = (gap.first_bucket, gap.last_bucket) {
+        let sql = format!(
+            "UPDATE {} SET to_offset = {}, last_bucket = {P} WHERE \"rollup\" = {P} AND {} \
+             AND generation = {generation} AND cause = {P} AND last_bucket BETWEEN {P} AND {P}",
+            tx.name(&TABLE),
+            gap.offsets.end,
+            super::among(tx, [gap.partition]),
+        );
+        let [first, last] = [first, last].map(Datum::Time);
+        let scalars = [last.clone(), Datum::text(rollup), Datum::text(gap.cause), first, last];
+        if tx.execute(&sql, &scalars).await? > 0 {
+            return Ok(());
+        }
+    }
+    record(tx, rollup, generation, &[gap], now_us).await
 }
 
 /// Ends a partition's open gaps at the bucket of the first event after them.
 pub async fn close(tx: &mut Transaction, rollup: &str, partition: i32, bucket: i64) -> Result<()> {
     let sql = format!(
-        "UPDATE {} SET last_bucket = {P} \
-         WHERE \"rollup\" = {P} AND \"partition\" = {P} AND last_bucket IS NULL",
-        tx.name(&TABLE)
+        "UPDATE {} SET last_bucket = {P} WHERE \"rollup\" = {P} AND {} AND last_bucket IS NULL",
+        tx.name(&TABLE),
+        super::among(tx, [partition]),
     );
-    let scalars = [Datum::Time(bucket), Datum::text(rollup), Datum::Int(partition.into())];
+    let scalars = [Datum::Time(bucket), Datum::text(rollup)];
     tx.execute(&sql, &scalars).await.map(drop)
 }
 
@@ -73,13 +99,16 @@ pub async fn mark_partial(
     rollup: &str,
     among: Option<RangeInclusive<i64>>,
 ) -> Result<()> {
-    let mut scalars = vec![Datum::text(rollup), Datum::text(rollup)];
-    let mut sql = format!(
-        "UPDATE {} SET partial = TRUE WHERE \"rollup\" = {P} AND NOT partial AND EXISTS (\
-           SELECT 1 FROM {} WHERE \"rollup\" = {P} AND (bucket IN (first_bucket, last_bucket) \
-             OR bucket < last_bucket AND (first_bucket IS NULL OR bucket > first_bucket)))",
-        tx.name(&buckets::TABLE),
+    let mut scalars = vec![Datum::text(rollup); 3];
+    let its_gaps = format!(
+        "FROM {} WHERE \"rollup\" = {P} AND (bucket IN (first_bucket, last_bucket) \
+           OR bucket < last_bucket AND (first_bucket IS NULL OR bucket > first_bucket))",
         tx.name(&TABLE),
+    );
+    let mut sql = format!(
+        "UPDATE {} SET partial = TRUE, partial_cause = (SELECT MIN(cause) {its_gaps}) \
+         WHERE \"rollup\" = {P} AND partial_cause IS NULL AND EXISTS (SELECT 1 {its_gaps})",
+        tx.name(&buckets::TABLE),
     );
     if let Some(among) = among {
         sql += &format!(" AND bucket BETWEEN {P} AND {P}");

@@ -1,29 +1,90 @@
-//! tallyfold's own tables, a module each. Their columns are the storage format: changing one takes
-//! a new [`FORMAT_VERSION`] and a migration.
+//! tallyfold's own tables, a module each. Their columns are the storage format: changing a
+//! released one takes a new [`FORMAT_VERSION`] and a migration.
 
+mod balance;
 pub mod buckets;
 pub mod gaps;
+pub mod history;
 pub mod processes;
 pub mod progress;
 pub mod rejects;
 pub mod repeats;
 pub mod rollups;
 
-use super::sql::{Column, SqlType, Table};
+pub use balance::Books;
 
-pub const FORMAT_VERSION: i64 = 1;
+use super::Result;
+use super::sql::{Column, Datum, Dialect, Fields, SqlType, Table, Transaction};
 
-/// `tallyfold_rollups` comes last, so that where it exists they all do.
-pub fn tables() -> [&'static Table; 7] {
-    [
-        &progress::TABLE,
-        &buckets::TABLE,
-        &gaps::TABLE,
-        &rejects::TABLE,
-        &repeats::TABLE,
-        &processes::TABLE,
-        &rollups::TABLE,
-    ]
+pub const FORMAT_VERSION: i64 = 2;
+
+/// The columns that format 1 lacked, in whichever table they stand.
+pub(super) const ADDED_IN_FORMAT_2: [&str; 12] = [
+    "topic_number",
+    "element",
+    "held_since",
+    "partial_cause",
+    "control_total",
+    "control_revision",
+    "carried",
+    "keep_us",
+    "rejects_keep_us",
+    "forgotten_before",
+    "events_forgotten",
+    "redefined_at",
+];
+
+/// The [`crate::progress::Position::topic`] of a rollup's one topic.
+const TOPIC_NUMBER: i64 = 0;
+
+/// `tallyfold_rollups` comes last, so that where it is up to date they all are.
+pub fn tables() -> [&'static Table; 8] {
+    let [progress, buckets, gaps, rejects, repeats] = tables_of_counting();
+    [progress, buckets, gaps, rejects, repeats, &history::TABLE, &processes::TABLE, &rollups::TABLE]
+}
+
+/// Those that say what a rollup has read.
+fn tables_of_counting() -> [&'static Table; 5] {
+    [&progress::TABLE, &buckets::TABLE, &gaps::TABLE, &rejects::TABLE, &repeats::TABLE]
+}
+
+/// What makes a rollup forget all that it has read. Its table must be gone or empty.
+pub(super) fn forget_statements(dialect: &Dialect, rollup: &str) -> [String; 5] {
+    let its_rows = its_rows(dialect, rollup);
+    tables_of_counting()
+        .map(|table| format!("DELETE FROM {} {its_rows}", dialect.table(&table.name)))
+}
+
+pub(super) fn its_rows(dialect: &Dialect, rollup: &str) -> String {
+    format!("WHERE {} = {}", dialect.quote("rollup"), dialect.literal(rollup))
+}
+
+/// Whether the books exist. From here on the transaction can also read those of format 1.
+pub async fn has_books(tx: &mut Transaction) -> Result<bool> {
+    let columns = tx.columns_of(&rollups::TABLE.name).await?;
+    let is_missing = |column: &Column| !columns.contains(&column.name);
+    tx.reads_format_1 = !columns.is_empty() && rollups::TABLE.columns.iter().any(is_missing);
+    Ok(!columns.is_empty())
+}
+
+/// A column as it is selected.
+fn selected(tx: &Transaction, column: &str) -> String {
+    match tx.reads_format_1 && ADDED_IN_FORMAT_2.contains(&column) {
+        true => "NULL".into(),
+        false => tx.dialect().quote(column),
+    }
+}
+
+/// Like [`Transaction::select`].
+async fn select(
+    tx: &mut Transaction,
+    table: &Table,
+    rest: &str,
+    scalars: &[Datum<'_>],
+) -> Result<impl Iterator<Item = Fields> + use<>> {
+    let columns = table.columns.iter().map(|column| (selected(tx, &column.name), column.sql_type));
+    let rest = format!("FROM {} t {rest}", tx.name(table));
+    Ok(tx.fetch(&Vec::from_iter(columns), &rest, scalars).await?.into_iter().map(Fields::new))
 }
 
 /// A table whose first column is the rollup's name.
@@ -37,7 +98,10 @@ fn table(name: &str, key: &[(&str, SqlType)], rest: &[(&str, SqlType)], churns: 
     }
 }
 
-/// Numbers, for an `IN`.
-fn list(numbers: impl IntoIterator<Item = i32>) -> String {
-    numbers.into_iter().map(|number| number.to_string()).collect::<Vec<_>>().join(", ")
+/// The condition for some of a rollup's partitions, which a primary key answers.
+pub fn among(tx: &Transaction, partitions: impl IntoIterator<Item = i32>) -> String {
+    let numbers: Vec<_> = partitions.into_iter().map(|number| number.to_string()).collect();
+    let topic =
+        if tx.reads_format_1 { "TRUE".into() } else { format!("topic_number = {TOPIC_NUMBER}") };
+    format!("{topic} AND \"partition\" IN ({})", numbers.join(", "))
 }

@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use crate::progress::{Anchor, LogId, Progress, Tally};
 use crate::rollup::Rollup;
-use crate::store::Result;
 use crate::store::sql::SqlType::{Bool, Bytes, Int, Text, Time};
 use crate::store::sql::{Datum, Fields, P, Table, Transaction};
+use crate::store::{Error, Result};
 
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let columns = [
@@ -29,8 +29,9 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
         ("truncated_at", Int),
         ("after_gap", Bool),
         ("repeat_clock", Bytes),
+        ("held_since", Time),
     ];
-    super::table("tallyfold_progress", &[("partition", Int)], &columns, true)
+    super::table("tallyfold_progress", &[("topic_number", Int), ("partition", Int)], &columns, true)
 });
 
 /// The rows of these partitions, or of all, in order.
@@ -43,12 +44,18 @@ pub async fn read(
 }
 
 /// Like [`read`], and it locks them.
-pub async fn lock(
-    tx: &mut Transaction,
-    rollup: &str,
-    partitions: Option<&[i32]>,
-) -> Result<Vec<Progress>> {
-    select(tx, rollup, partitions, tx.dialect().for_update()).await
+pub async fn lock(tx: &mut Transaction, rollup: &str, partitions: &[i32]) -> Result<Vec<Progress>> {
+    if partitions.is_empty() {
+        return Ok(Vec::new());
+    }
+    select(tx, rollup, Some(partitions), tx.dialect().for_update()).await
+}
+
+/// It reads none of them, so it also takes rows that are damaged.
+pub(super) async fn lock_all(tx: &mut Transaction, rollup: &str) -> Result<()> {
+    let (table, lock) = (tx.name(&TABLE), tx.dialect().for_update());
+    let rest = format!("FROM {table} WHERE \"rollup\" = {P} ORDER BY \"partition\"{lock}");
+    tx.fetch(&[("\"partition\"", Int)], &rest, &[Datum::text(rollup)]).await.map(drop)
 }
 
 async fn select(
@@ -57,38 +64,61 @@ async fn select(
     partitions: Option<&[i32]>,
     lock: &str,
 ) -> Result<Vec<Progress>> {
-    let among = |partitions: &[i32]| {
-        format!("AND \"partition\" IN ({})", super::list(partitions.iter().copied()))
+    let among = partitions.map_or("TRUE".into(), |some| super::among(tx, some.iter().copied()));
+    let rest = format!("WHERE \"rollup\" = {P} AND {among} ORDER BY \"partition\"{lock}");
+    let rows = super::select(tx, &TABLE, &rest, &[Datum::text(rollup)]).await?;
+    let parse = |mut row: Fields| {
+        let partition = row.skip().skip().int() as i32;
+        parse(partition, row).ok_or_else(|| {
+            let damage = format!(
+                "the offsets or counts of partition {partition} in tallyfold_progress are missing \
+                 or contradict each other"
+            );
+            Error::damaged(rollup, &damage)
+        })
     };
-    let among = partitions.map(among).unwrap_or_default();
-    let rest = format!("WHERE \"rollup\" = {P} {among} ORDER BY \"partition\"{lock}");
-    let rows = tx.select(&TABLE, &rest, &[Datum::text(rollup)]).await?;
-    Ok(rows.into_iter().map(|row| parse(Fields::new(row))).collect())
+    rows.map(parse).collect()
 }
 
-fn parse(mut row: Fields) -> Progress {
-    Progress {
-        partition: row.skip().int() as i32,
-        log: LogId { cluster: row.skip().text(), topic: row.text() },
-        start_offset: row.int(),
-        next_offset: row.int(),
-        anchor: match (row.maybe_int(), row.int() as i32, row.maybe_int()) {
-            (Some(offset), epoch, timestamp_ms) => Some(Anchor { offset, epoch, timestamp_ms }),
-            _ => None,
-        },
-        tally: Tally {
-            counted: row.skip().int(),
-            filtered: row.int(),
-            rejected: row.int(),
-            expired: row.int(),
-        },
+fn parse(partition: i32, mut row: Fields) -> Option<Progress> {
+    let log = LogId { cluster: row.skip().maybe_text()?, topic: row.maybe_text()? };
+    let (start_offset, next_offset) = (row.maybe_int()?, row.maybe_int()?);
+    let anchor = match (row.maybe_int(), row.int() as i32, row.maybe_int()) {
+        (Some(offset), epoch, timestamp_ms) => Some(Anchor { offset, epoch, timestamp_ms }),
+        _ => None,
+    };
+    let events_read = row.maybe_int()?;
+    let tally = Tally {
+        counted: row.maybe_int()?,
+        filtered: row.maybe_int()?,
+        rejected: row.maybe_int()?,
+        expired: row.maybe_int()?,
+    };
+    let is_sound = events_read == tally.read()
+        && start_offset <= next_offset
+        && anchor.is_none_or(|anchor| anchor.offset < next_offset);
+    is_sound.then(|| Progress {
+        partition,
+        log,
+        start_offset,
+        next_offset,
+        anchor,
+        tally,
         caught_up_at: row.maybe_int(),
         last_event_at: row.maybe_int(),
         stopped: row.maybe_text(),
         truncated_at: row.maybe_int(),
         after_gap: row.flag(),
         repeat_clock: row.bytes().unwrap_or_default(),
-    }
+        held_since: row.maybe_int(),
+    })
+}
+
+/// When a process last wrote any of the rollup's rows, as it does every few seconds.
+pub async fn last_written(tx: &mut Transaction, rollup: &str) -> Result<Option<i64>> {
+    let rest = format!("FROM {} WHERE \"rollup\" = {P}", tx.name(&TABLE));
+    let row = tx.fetch(&[("MAX(_updated_at)", Time)], &rest, &[Datum::text(rollup)]).await?;
+    Ok(Fields::new(row.concat()).maybe_int())
 }
 
 /// Writes rows that are locked, or new.
@@ -98,6 +128,7 @@ pub async fn write(tx: &mut Transaction, rollup: &Rollup, rows: &[Progress]) -> 
         let Tally { counted, filtered, rejected, expired } = row.tally;
         datums.extend([
             Datum::text(&rollup.name),
+            Datum::Int(super::TOPIC_NUMBER),
             Datum::Int(row.partition.into()),
             Datum::text(&rollup.topic),
             Datum::text(&row.log.cluster),
@@ -116,6 +147,7 @@ pub async fn write(tx: &mut Transaction, rollup: &Rollup, rows: &[Progress]) -> 
             Datum::or_null(row.truncated_at, Datum::Int),
             Datum::Bool(row.after_gap),
             Datum::bytes(&row.repeat_clock),
+            Datum::or_null(row.held_since, Datum::Time),
         ]);
     }
     tx.insert(&TABLE, &datums, &TABLE.on_conflict_replace(tx.dialect())).await

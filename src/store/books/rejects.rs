@@ -7,6 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 
 use crate::decode::OwnedRecord;
 use crate::fold::{Batch, Verdict};
+use crate::progress::Position;
 use crate::rollup::Rollup;
 use crate::store::Result;
 use crate::store::sql::SqlType::{Bool, Bytes, Int, Name, Text, Time};
@@ -30,7 +31,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
         ("headers", Text),
         ("timestamp_ms", Int),
     ];
-    let key = [("partition", Int), ("generation", Int), ("offset", Int)];
+    let key = ["topic_number", "partition", "generation", "offset", "element"].map(|it| (it, Int));
     super::table("tallyfold_rejects", &key, &columns, false)
 });
 
@@ -63,12 +64,7 @@ fn status(verdict: Verdict) -> &'static str {
 
 #[derive(Clone, Debug)]
 pub struct StoredReject {
-    pub partition: i32,
     pub generation: i64,
-    pub cause: String,
-    pub verdict: Verdict,
-    pub rejected_at: i64,
-    pub superseded: bool,
     /// `None`: `record` holds only its offset and timestamp.
     pub kept_since: Option<i64>,
     pub record: OwnedRecord,
@@ -86,7 +82,10 @@ pub async fn add(
             let mut datums = Vec::with_capacity(rejects.len() * TABLE.columns.len());
             for reject in rejects {
                 let record = &reject.record;
-                let key = [batch.partition.into(), batch.generation, record.offset];
+                let Position { topic, partition, offset, element } =
+                    Position::of_record(batch.partition, record.offset);
+                let key =
+                    [topic.into(), partition.into(), batch.generation, offset, element.into()];
                 datums.push(Datum::text(&rollup.name));
                 datums.extend(key.map(Datum::Int));
                 datums.extend([&rollup.topic, &reject.cause, "rejected"].map(Datum::text));
@@ -131,30 +130,47 @@ fn parse_status(text: &str) -> Verdict {
         .map_or(Verdict::Rejected, |(_, verdict)| *verdict)
 }
 
-/// `rest` narrows and orders the rollup's rejects, as in `AND status = 'rejected' LIMIT 5`.
-pub async fn read(tx: &mut Transaction, rollup: &str, rest: &str) -> Result<Vec<StoredReject>> {
-    let rest = format!("WHERE \"rollup\" = {P} {rest}");
-    let rows = tx.select(&TABLE, &rest, &[Datum::text(rollup)]).await?;
-    let parse = |mut row: Fields| {
-        let (partition, generation, offset) = (row.skip().int() as i32, row.int(), row.int());
-        StoredReject {
-            partition,
-            generation,
-            cause: row.skip().text(),
-            verdict: parse_status(&row.text()),
-            rejected_at: row.int(),
-            superseded: row.flag(),
-            kept_since: row.maybe_int(),
-            record: OwnedRecord {
-                offset,
-                payload: row.bytes(),
-                key: row.bytes(),
-                headers: parse_headers(&row.text()),
-                timestamp_ms: row.maybe_int(),
-            },
+/// Some of a partition's open rejects that follow a generation and offset. They have one generation.
+pub async fn open_after(
+    tx: &mut Transaction,
+    rollup: &str,
+    partition: i32,
+    (generation, offset): (i64, i64),
+    most: usize,
+) -> Result<Vec<StoredReject>> {
+    let among = super::among(tx, [partition]);
+    // Apart, each is one range of the primary key on every database.
+    for after in [
+        format!("generation = {generation} AND \"offset\" > {offset}"),
+        format!("generation > {generation}"),
+    ] {
+        let rest = format!(
+            "WHERE \"rollup\" = {P} AND {among} AND {after} AND status = 'rejected' \
+             ORDER BY generation, \"offset\" LIMIT {most}"
+        );
+        let rows = super::select(tx, &TABLE, &rest, &[Datum::text(rollup)]).await?;
+        let mut page: Vec<_> = rows.map(parse).collect();
+        if let Some(generation) = page.first().map(|reject| reject.generation) {
+            page.retain(|reject| reject.generation == generation);
+            return Ok(page);
         }
-    };
-    Ok(rows.into_iter().map(Fields::new).map(parse).collect())
+    }
+    Ok(Vec::new())
+}
+
+fn parse(mut row: Fields) -> StoredReject {
+    let (generation, offset) = (row.skip_to(&TABLE, "generation").int(), row.int());
+    StoredReject {
+        generation,
+        kept_since: row.skip_to(&TABLE, "kept_since").maybe_int(),
+        record: OwnedRecord {
+            offset,
+            payload: row.bytes(),
+            key: row.bytes(),
+            headers: parse_headers(&row.text()),
+            timestamp_ms: row.maybe_int(),
+        },
+    }
 }
 
 /// The partition, offset and verdict of each reject that is in the present log.
@@ -176,9 +192,10 @@ pub async fn settle(
 ) -> Result<()> {
     let offsets: Vec<_> = offsets.iter().map(i64::to_string).collect();
     let sql = format!(
-        "UPDATE {} SET status = {P} WHERE \"rollup\" = {P} AND \"partition\" = {partition} \
+        "UPDATE {} SET status = {P} WHERE \"rollup\" = {P} AND {} \
          AND generation = {generation} AND \"offset\" IN ({})",
         tx.name(&TABLE),
+        super::among(tx, [partition]),
         offsets.join(", ")
     );
     tx.execute(&sql, &[Datum::text(status(verdict)), Datum::text(rollup)]).await.map(drop)
@@ -192,9 +209,17 @@ pub async fn supersede(
     offset: i64,
 ) -> Result<()> {
     let sql = format!(
-        "UPDATE {} SET superseded = TRUE \
-         WHERE \"rollup\" = {P} AND \"partition\" = {partition} AND \"offset\" >= {offset}",
-        tx.name(&TABLE)
+        "UPDATE {} SET superseded = TRUE WHERE \"rollup\" = {P} AND {} AND \"offset\" >= {offset}",
+        tx.name(&TABLE),
+        super::among(tx, [partition]),
     );
     tx.execute(&sql, &[Datum::text(rollup)]).await.map(drop)
+}
+
+/// How many of a rollup's rejects still have their bytes.
+pub async fn kept(tx: &mut Transaction, rollup: &str) -> Result<i64> {
+    let rest =
+        format!("FROM {} WHERE \"rollup\" = {P} AND kept_since IS NOT NULL", tx.name(&TABLE));
+    let row = tx.fetch(&[("COUNT(*)", Int)], &rest, &[Datum::text(rollup)]).await?;
+    Ok(Fields::new(row.concat()).int())
 }

@@ -4,13 +4,14 @@ use std::sync::LazyLock;
 
 use crate::fold::Batch;
 use crate::progress::Progress;
-use crate::rollup::{RepeatMemory, Rollup};
+use crate::rollup::{Clock, Doubt, RepeatMemory, Rollup};
 use crate::store::Result;
 use crate::store::sql::SqlType::{Bytes, Int};
 use crate::store::sql::{Datum, Dialect, Engine, Fields, P, Table, Transaction};
 
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    let key = [("partition", Int), ("generation", Int), ("from_offset", Int), ("piece", Int)];
+    let key =
+        ["topic_number", "partition", "generation", "from_offset", "piece"].map(|it| (it, Int));
     super::table("tallyfold_repeats", &key, &[("seen_until_us", Int), ("entries", Bytes)], false)
 });
 
@@ -31,17 +32,27 @@ pub async fn read(
     rollup: &Rollup,
     progress: &Progress,
 ) -> Result<Option<RepeatMemory>> {
-    let Some(mut memory) = rollup.repeats.as_ref().map(RepeatMemory::new) else { return Ok(None) };
-    memory.restore_clock(&progress.repeat_clock);
-    if !memory.is_unused() {
-        let rest =
-            format!("FROM {} WHERE \"rollup\" = {P} AND \"partition\" = {P}", tx.name(&TABLE));
-        let scalars = [Datum::text(&rollup.name), Datum::Int(progress.partition.into())];
-        for row in tx.fetch(&[("entries", Bytes)], &rest, &scalars).await? {
-            memory.restore_entries(&Fields::new(row).bytes().unwrap_or_default());
-        }
+    let Some(repeats) = &rollup.repeats else { return Ok(None) };
+    let among = super::among(tx, [progress.partition]);
+    let rest = format!("FROM {} WHERE \"rollup\" = {P} AND {among}", tx.name(&TABLE));
+    let rows = tx.fetch(&[("entries", Bytes)], &rest, &[Datum::text(&rollup.name)]).await?;
+    let pieces = rows.into_iter().filter_map(|row| Fields::new(row).bytes());
+    Ok(Some(RepeatMemory::restore(repeats, &progress.repeat_clock, pieces)))
+}
+
+/// Changes a progress row as [`Clock::miss_events`] does. Lanes must then load it again.
+pub fn miss_events(
+    rollup: &Rollup,
+    row: &mut Progress,
+    doubt: Doubt,
+    offset: i64,
+    until: Option<i64>,
+) {
+    if let Some(repeats) = &rollup.repeats {
+        let mut clock = Clock::new(repeats, &row.repeat_clock);
+        clock.miss_events(doubt, offset, until);
+        row.repeat_clock = clock.to_stored();
     }
-    Ok(Some(memory))
 }
 
 /// Adds what the batches remember, and deletes what they have forgotten.
@@ -52,6 +63,7 @@ pub async fn write(tx: &mut Transaction, rollup: &str, batches: &[&Batch]) -> Re
         horizons += &format!(" WHEN {} THEN {}", batch.partition, remembered.horizon);
         for (piece, entries) in (0..).zip(remembered.pieces()) {
             let numbers = [
+                super::TOPIC_NUMBER,
                 batch.partition.into(),
                 batch.generation,
                 batch.from,
@@ -67,10 +79,9 @@ pub async fn write(tx: &mut Transaction, rollup: &str, batches: &[&Batch]) -> Re
         return Ok(());
     }
     let sql = format!(
-        "DELETE FROM {} WHERE \"rollup\" = {P} AND \"partition\" IN ({}) \
-         AND seen_until_us < CASE \"partition\"{horizons} END",
+        "DELETE FROM {} WHERE \"rollup\" = {P} AND {} AND seen_until_us < CASE \"partition\"{horizons} END",
         tx.name(&TABLE),
-        super::list(batches.iter().map(|batch| batch.partition)),
+        super::among(tx, batches.iter().map(|batch| batch.partition)),
     );
     tx.execute(&sql, &[Datum::text(rollup)]).await?;
     tx.insert(&TABLE, &datums, "").await

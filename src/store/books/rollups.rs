@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use super::FORMAT_VERSION;
-use crate::rollup::{Definition, Shape, Start};
+use crate::rollup::{Definition, Rollup, Shape, Start, micros};
 use crate::store::sql::SqlType::{Int, Text, Time};
 use crate::store::sql::{Datum, Dialect, Fields, P, Table, Transaction};
 use crate::store::{Error, Result};
@@ -19,6 +19,11 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
         ("start", Text),
         ("partitions", Int),
         ("expired_before", Time),
+        ("keep_us", Int),
+        ("rejects_keep_us", Int),
+        ("forgotten_before", Time),
+        ("events_forgotten", Int),
+        ("redefined_at", Time),
     ];
     super::table("tallyfold_rollups", &[], &columns, false)
 });
@@ -26,7 +31,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Registration {
     pub definition: Definition,
-    /// Raised whenever offsets may be counted anew, so that batches from before can't be stored.
+    /// Raised whenever lanes must load again, so that batches from before can't be stored.
     pub generation: i64,
     /// Raised whenever measures are added. A row keeps the revision in which it began.
     pub revision: i64,
@@ -35,8 +40,19 @@ pub struct Registration {
     pub start: Start,
     /// How many progress rows there must be.
     pub partitions: i64,
-    /// Earlier buckets have expired; without buckets, earlier events have.
+    /// Earlier buckets have expired; without buckets, rows whose last event was earlier have.
     pub expired_before: Option<i64>,
+    /// Nothing is deleted sooner than this allows, whatever a process's file says.
+    pub keep_us: Option<i64>,
+    /// Kept for when the rollup is removed from its file.
+    pub rejects_keep_us: Option<i64>,
+    /// The books of earlier buckets are deleted. Those of expired ones stay for a while, as the
+    /// proof that a recount needs to bring them back.
+    pub forgotten_before: Option<i64>,
+    /// The events in those books. `None` until the upgrade from format 1 is done.
+    pub events_forgotten: Option<i64>,
+    /// When it last got a definition that does not extend the one before.
+    pub redefined_at: Option<i64>,
 }
 
 impl Registration {
@@ -49,6 +65,11 @@ impl Registration {
             start: shape.rollup.start,
             partitions: 0,
             expired_before: None,
+            keep_us: shape.rollup.keep.map(micros),
+            rejects_keep_us: None,
+            forgotten_before: None,
+            events_forgotten: Some(0),
+            redefined_at: None,
         }
     }
 
@@ -56,43 +77,59 @@ impl Registration {
         if let Start::At(time) = self.start { time } else { i64::MIN }
     }
 
-    /// The columns that follow from the configuration, as SQL that a DBA can run.
-    fn literals(&self, dialect: &Dialect) -> [(&'static str, String); 5] {
+    /// The first bucket that has not expired, if any has.
+    pub fn first_live(&self, rollup: &Rollup) -> Option<i64> {
+        rollup.bucket.and(self.expired_before)
+    }
+
+    pub fn first_live_bucket(&self, rollup: &Rollup) -> i64 {
+        self.first_live(rollup).unwrap_or(i64::MIN)
+    }
+
+    /// The columns after the rollup's name, as SQL that a DBA can run.
+    fn literals(&self, dialect: &Dialect) -> [String; 13] {
         let json =
             |text: serde_json::Result<String>| dialect.literal(&text.expect("keys are text"));
+        let int = |number: Option<i64>| number.map_or("NULL".into(), |number| number.to_string());
+        let time =
+            |time: Option<i64>| time.map_or("NULL".into(), |time| dialect.time_literal(time));
         [
-            ("definition", json(serde_json::to_string(&self.definition))),
-            ("generation", self.generation.to_string()),
-            ("revision", self.revision.to_string()),
-            ("measure_revisions", json(serde_json::to_string(&self.measure_revisions))),
-            ("start", json(serde_json::to_string(&self.start))),
+            FORMAT_VERSION.to_string(),
+            json(serde_json::to_string(&self.definition)),
+            self.generation.to_string(),
+            self.revision.to_string(),
+            json(serde_json::to_string(&self.measure_revisions)),
+            json(serde_json::to_string(&self.start)),
+            self.partitions.to_string(),
+            time(self.expired_before),
+            int(self.keep_us),
+            int(self.rejects_keep_us),
+            time(self.forgotten_before),
+            int(self.events_forgotten),
+            time(self.redefined_at),
         ]
     }
 
     pub fn insert_statement(&self, dialect: &Dialect, rollup: &str) -> String {
-        let fixed =
-            [("rollup", dialect.literal(rollup)), ("format_version", FORMAT_VERSION.to_string())];
-        let columns =
-            fixed.into_iter().chain(self.literals(dialect)).chain([("partitions", "0".into())]);
-        let (names, values): (Vec<_>, Vec<_>) =
-            columns.map(|(name, value)| (dialect.quote(name), value)).unzip();
-        let table = dialect.table(&TABLE.name);
-        format!("INSERT INTO {table} ({})\nVALUES ({})", names.join(", "), values.join(", "))
+        let (table, names) = (dialect.table(&TABLE.name), dialect.names(&TABLE.columns));
+        let values = self.literals(dialect).join(", ");
+        format!("INSERT INTO {table} ({names})\nVALUES ({}, {values})", dialect.literal(rollup))
     }
 
-    /// `anew` also forgets what came from the log.
-    pub fn update_statement(&self, dialect: &Dialect, rollup: &str, anew: bool) -> String {
-        let cleared = [("partitions", "0".into()), ("expired_before", "NULL".into())];
-        let columns =
-            self.literals(dialect).into_iter().chain(cleared.into_iter().filter(|_| anew));
-        let columns: Vec<_> =
-            columns.map(|(name, value)| format!("{} = {value}", dialect.quote(name))).collect();
-        let (table, key) = (dialect.table(&TABLE.name), dialect.quote("rollup"));
-        format!(
-            "UPDATE {table} SET {}\nWHERE {key} = {}",
-            columns.join(", "),
-            dialect.literal(rollup)
-        )
+    /// Sets the columns that differ from `stored`, of which there must be one; or else all.
+    pub fn update_statement(
+        &self,
+        dialect: &Dialect,
+        rollup: &str,
+        stored: Option<&Self>,
+    ) -> String {
+        let stored = stored.map(|stored| stored.literals(dialect)).unwrap_or_default();
+        let columns = TABLE.columns[1..].iter().zip(self.literals(dialect)).zip(stored);
+        let changes: Vec<_> = (columns.filter(|((_, value), stored)| value != stored))
+            .map(|((column, value), _)| format!("{} = {value}", dialect.quote(&column.name)))
+            .collect();
+        let (table, its_row) = (dialect.table(&TABLE.name), super::its_rows(dialect, rollup));
+        format!("UPDATE {table} SET {}\n{its_row}", changes.join(", "))
     }
 }
 
@@ -100,11 +137,36 @@ pub async fn read(tx: &mut Transaction, rollup: &str) -> Result<Option<Registrat
     select(tx, rollup, "").await
 }
 
+/// Keeps the registration from changing, and lets flushes go on.
+pub async fn hold(tx: &mut Transaction, rollup: &str) -> Result<Option<Registration>> {
+    select(tx, rollup, tx.dialect().for_update()).await
+}
+
 /// Locks the registration and all of the rollup's progress, which keeps every flush out.
 pub async fn lock(tx: &mut Transaction, rollup: &str) -> Result<Option<Registration>> {
-    let registration = select(tx, rollup, tx.dialect().for_update()).await?;
-    super::progress::lock(tx, rollup, None).await?;
+    let registration = hold(tx, rollup).await?;
+    super::progress::lock_all(tx, rollup).await?;
     Ok(registration)
+}
+
+/// The caller holds [`lock`], under which it read `stored`.
+pub async fn update(
+    tx: &mut Transaction,
+    rollup: &str,
+    stored: &Registration,
+    changed: &Registration,
+) -> Result<()> {
+    if stored == changed {
+        return Ok(());
+    }
+    tx.script(&changed.update_statement(tx.dialect(), rollup, Some(stored))).await
+}
+
+/// The names of all that are registered.
+pub async fn names(tx: &mut Transaction) -> Result<Vec<String>> {
+    let rest = format!("FROM {} ORDER BY 1", tx.name(&TABLE));
+    let rows = tx.fetch(&[("\"rollup\"", Text)], &rest, &[]).await?;
+    Ok(rows.into_iter().map(|row| Fields::new(row).text()).collect())
 }
 
 /// The registration, if it is that of this configuration.
@@ -122,35 +184,42 @@ pub fn matching(registration: Option<Registration>, shape: &Shape) -> Result<Reg
     }
 }
 
+/// The same, if it is also of the present storage format.
+pub fn writable(registration: Option<Registration>, shape: &Shape) -> Result<Registration> {
+    let registration = matching(registration, shape)?;
+    registration.events_forgotten.map(|_| registration).ok_or_else(Error::not_upgraded)
+}
+
 async fn select(tx: &mut Transaction, rollup: &str, lock: &str) -> Result<Option<Registration>> {
     let rest = format!("WHERE \"rollup\" = {P}{lock}");
-    let Some(row) = tx.select(&TABLE, &rest, &[Datum::text(rollup)]).await?.pop() else {
+    let Some(mut row) = super::select(tx, &TABLE, &rest, &[Datum::text(rollup)]).await?.next()
+    else {
         return Ok(None);
     };
-    let mut row = Fields::new(row);
     let version = row.skip().int();
-    if version != FORMAT_VERSION {
+    if version > FORMAT_VERSION {
         return Err(Error::Refused(format!(
             "{rollup} is stored in format {version}, and this tallyfold reads format \
              {FORMAT_VERSION}\nhelp: upgrade tallyfold"
         )));
     }
-    let damaged = |cause| {
-        Error::Failed(format!("the row of {rollup} in tallyfold_rollups is damaged: {cause}"))
-    };
-    Ok(Some(Registration {
-        definition: serde_json::from_str(&row.text()).map_err(damaged)?,
-        generation: row.int(),
-        revision: row.int(),
-        measure_revisions: serde_json::from_str(&row.text()).map_err(damaged)?,
-        start: serde_json::from_str(&row.text()).map_err(damaged)?,
-        partitions: row.int(),
-        expired_before: row.maybe_int(),
-    }))
+    let damaged = || Error::damaged(rollup, "its row in tallyfold_rollups can't be read");
+    parse(row).map(Some).ok_or_else(damaged)
 }
 
-/// Sets one column; the caller holds [`lock`].
-pub async fn set(tx: &mut Transaction, rollup: &str, column: &str, value: Datum<'_>) -> Result<()> {
-    let sql = format!("UPDATE {} SET \"{column}\" = {P} WHERE \"rollup\" = {P}", tx.name(&TABLE));
-    tx.execute(&sql, &[value, Datum::text(rollup)]).await.map(drop)
+fn parse(mut row: Fields) -> Option<Registration> {
+    Some(Registration {
+        definition: serde_json::from_str(&row.text()).ok()?,
+        generation: row.maybe_int()?,
+        revision: row.maybe_int()?,
+        measure_revisions: serde_json::from_str(&row.text()).ok()?,
+        start: serde_json::from_str(&row.text()).ok()?,
+        partitions: row.maybe_int()?,
+        expired_before: row.maybe_int(),
+        keep_us: row.maybe_int(),
+        rejects_keep_us: row.maybe_int(),
+        forgotten_before: row.maybe_int(),
+        events_forgotten: row.maybe_int(),
+        redefined_at: row.maybe_int(),
+    })
 }

@@ -93,7 +93,15 @@ impl Pool {
         &self,
         call: impl Future<Output = sqlx::Result<T>>,
     ) -> Result<T> {
-        within(self.timeout, call).await.map_err(|error| self.classify(error))
+        self.within(self.timeout, call).await
+    }
+
+    pub(super) async fn within<T>(
+        &self,
+        patience: Duration,
+        call: impl Future<Output = sqlx::Result<T>>,
+    ) -> Result<T> {
+        within(patience, call).await.map_err(|error| self.classify(error))
     }
 
     pub(super) fn classify(&self, error: sqlx::Error) -> Error {

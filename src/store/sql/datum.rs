@@ -6,6 +6,8 @@ use jiff::SignedDuration;
 use jiff::civil::DateTime;
 use jiff::fmt::temporal::DateTimePrinter;
 
+use super::Table;
+
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,6 +110,15 @@ impl Fields {
 
     pub fn skip(&mut self) -> &mut Self {
         self.0.next();
+        self
+    }
+
+    /// Moves on to a later column of a row that has all of the table's.
+    pub fn skip_to(&mut self, table: &Table, column: &str) -> &mut Self {
+        let from_end = table.columns.iter().rev().position(|its| its.name == column);
+        while Some(self.0.len() - 1) > from_end {
+            self.skip();
+        }
         self
     }
 

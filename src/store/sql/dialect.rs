@@ -1,5 +1,6 @@
 //! How the databases spell things.
 
+use super::datum::time_text;
 use super::{Column, SqlType, mysql, postgres, sqlite};
 
 /// Stands for the next parameter in a statement. No name or literal can hold it.
@@ -51,6 +52,11 @@ impl Dialect {
             }
             _ => quoted,
         }
+    }
+
+    pub fn time_literal(&self, micros: i64) -> String {
+        let zone = if self.engine == Engine::Postgres { "+00" } else { "" };
+        format!("'{}{zone}'", time_text(micros))
     }
 
     pub fn type_name(&self, sql_type: SqlType) -> String {

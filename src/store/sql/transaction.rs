@@ -38,6 +38,10 @@ impl Mode {
 pub struct Transaction {
     pool: Arc<Pool>,
     connection: Connection,
+    /// How long one statement may take.
+    patience: Duration,
+    /// The books that it has looked at lack the columns of format 2.
+    pub(in crate::store) reads_format_1: bool,
     _permit: OwnedSemaphorePermit,
 }
 
@@ -56,14 +60,43 @@ impl Transaction {
         let kept = idle().pop();
         if let Some(mut connection) = kept {
             if pool.in_time(connection.script(&begin)).await.is_ok() {
-                return Ok(Self { pool: pool.clone(), connection, _permit: permit });
+                return Ok(Self::on(pool, connection, permit));
             }
             // Whatever ended this one while it idled has ended the others too.
             idle().clear();
         }
         let mut connection = pool.connect().await?;
         pool.in_time(connection.script(&begin)).await?;
-        Ok(Self { pool: pool.clone(), connection, _permit: permit })
+        Ok(Self::on(pool, connection, permit))
+    }
+
+    fn on(pool: &Arc<Pool>, connection: Connection, _permit: OwnedSemaphorePermit) -> Self {
+        Self {
+            pool: pool.clone(),
+            connection,
+            patience: pool.timeout,
+            reads_format_1: false,
+            _permit,
+        }
+    }
+
+    /// Lets statements take as long as a whole table needs. Locks are waited for no longer.
+    pub async fn take_time(&mut self) -> Result<()> {
+        self.patience = self.patience.max(Duration::from_hours(6));
+        self.lift_server_timeout().await
+    }
+
+    async fn lift_server_timeout(&mut self) -> Result<()> {
+        match self.dialect().engine {
+            Engine::Postgres => self.script("SET LOCAL statement_timeout = 0").await,
+            _ => Ok(()),
+        }
+    }
+
+    /// The time on the database's own clock.
+    pub async fn now_us(&mut self) -> Result<i64> {
+        let row = self.fetch(&[(self.dialect().now(), SqlType::Time)], "", &[]).await?;
+        Ok(Fields::new(row.concat()).int())
     }
 
     /// An error leaves it open whether the transaction committed.
@@ -84,13 +117,13 @@ impl Transaction {
     }
 
     pub async fn script(&mut self, sql: &str) -> Result<()> {
-        self.pool.in_time(self.connection.script(sql)).await
+        self.pool.within(self.patience, self.connection.script(sql)).await
     }
 
     /// Gives the number of rows that it changed.
     pub async fn execute(&mut self, sql: &str, scalars: &[Datum<'_>]) -> Result<u64> {
         let parameters = Parameters { scalars, ..Parameters::default() };
-        self.pool.in_time(self.connection.execute(sql, parameters)).await
+        self.pool.within(self.patience, self.connection.execute(sql, parameters)).await
     }
 
     /// Selects `expressions`, each as its type, with `rest` being all from `FROM` on.
@@ -100,15 +133,7 @@ impl Transaction {
         rest: &str,
         scalars: &[Datum<'_>],
     ) -> Result<Rows> {
-        self.fetch_with(expressions, rest, Parameters { scalars, ..Parameters::default() }).await
-    }
-
-    async fn fetch_with(
-        &mut self,
-        expressions: &[(impl AsRef<str>, SqlType)],
-        rest: &str,
-        parameters: Parameters<'_>,
-    ) -> Result<Rows> {
+        let parameters = Parameters { scalars, ..Parameters::default() };
         let mut rows = Vec::new();
         self.for_each(expressions, rest, parameters, |row| rows.push(row)).await.map(|()| rows)
     }
@@ -125,7 +150,7 @@ impl Transaction {
             .unzip();
         let sql = format!("SELECT {} {rest}", list.join(", "));
         let outcome =
-            self.connection.for_each((&sql, parameters), &types, self.pool.timeout, each).await;
+            self.connection.for_each((&sql, parameters), &types, self.patience, each).await;
         outcome.map_err(|error| self.pool.classify(error))
     }
 
@@ -137,9 +162,7 @@ impl Transaction {
         scalars: &[Datum<'_>],
         each: impl FnMut(Vec<Datum<'static>>),
     ) -> Result<()> {
-        if self.dialect().engine == Engine::Postgres {
-            self.script("SET LOCAL statement_timeout = 0").await?;
-        }
+        self.lift_server_timeout().await?;
         let rest = format!("FROM {} {rest}", self.name(table));
         let parameters = Parameters { scalars, ..Parameters::default() };
         self.for_each(&self.expressions(table), &rest, parameters, each).await
@@ -156,11 +179,16 @@ impl Transaction {
         self.fetch(&self.expressions(table), &rest, scalars).await
     }
 
-    /// Selects the rows with these keys, which lie end to end and fit one statement.
+    /// Selects the rows with these keys, which lie end to end.
     pub async fn select_keys(&mut self, table: &Table, keys: &[Datum<'_>]) -> Result<Rows> {
-        let rest = format!("FROM {} WHERE {}", self.name(table), self.key_among(table, keys));
-        let parameters = Parameters { columns: table.key(), rows: keys, scalars: &[] };
-        self.fetch_with(&self.expressions(table), &rest, parameters).await
+        let mut found = Vec::new();
+        for rows in self.statements(table.key(), keys) {
+            let rest = format!("FROM {} WHERE {}", self.name(table), self.key_among(table, rows));
+            let parameters = Parameters { columns: table.key(), rows, scalars: &[] };
+            self.for_each(&self.expressions(table), &rest, parameters, |row| found.push(row))
+                .await?;
+        }
+        Ok(found)
     }
 
     /// Deletes the rows with these keys, which lie end to end.
@@ -169,7 +197,7 @@ impl Transaction {
             let sql =
                 format!("DELETE FROM {} WHERE {}", self.name(table), self.key_among(table, rows));
             let parameters = Parameters { columns: table.key(), rows, scalars: &[] };
-            self.pool.in_time(self.connection.execute(&sql, parameters)).await?;
+            self.pool.within(self.patience, self.connection.execute(&sql, parameters)).await?;
         }
         Ok(())
     }
@@ -188,7 +216,7 @@ impl Transaction {
             let source = dialect.bulk_source(columns, rows.len() / columns.len(), false);
             let parameters = Parameters { columns, rows, scalars: &[] };
             let sql = format!("{head} {source} {on_conflict}");
-            self.pool.in_time(self.connection.execute(&sql, parameters)).await?;
+            self.pool.within(self.patience, self.connection.execute(&sql, parameters)).await?;
         }
         Ok(())
     }

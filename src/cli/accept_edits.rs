@@ -1,0 +1,44 @@
+//! `tallyfold accept-edits`
+
+use super::confirm::Consent;
+use super::table::printable;
+use super::{Common, print};
+use crate::config::Needs;
+use crate::error::Result;
+use crate::pipeline::now_us;
+use crate::report::rollup_named;
+use crate::rollup::Shape;
+use crate::store::Store;
+use crate::store::books::buckets::Span;
+
+/// Take rows that were edited or added by hand as right, so that `verify` passes them
+#[derive(clap::Args)]
+#[command(after_help = "\
+It changes no row. It names the buckets, and exits 2 without a yes.
+
+Examples:
+  tallyfold accept-edits api_usage_daily        see which buckets were edited
+  tallyfold accept-edits api_usage_daily --yes  and keep them as they are")]
+pub struct Args {
+    rollup: String,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Args {
+    pub async fn run(self, common: &Common) -> Result<()> {
+        let plan = common.plan(Needs::Everything)?;
+        let shape = Shape::of(rollup_named(&plan, &self.rollup)?);
+        let (name, store) = (shape.name(), Store::open_existing(&plan.database)?);
+        let Some(edited) = store.edited_buckets(&shape).await? else {
+            return print(printable(&format!("{name} has no edits to accept.")));
+        };
+        let buckets = Span::of(&edited).describe(shape.rollup.bucket);
+        let effect = format!(
+            "the rows of {buckets} of {name} are taken as right, and no rebuild will replace them"
+        );
+        self.consent.ask(&effect)?;
+        store.accept_edits(&shape, &edited, &effect, now_us()).await?;
+        print("The edits are accepted.")
+    }
+}

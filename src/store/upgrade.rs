@@ -1,0 +1,159 @@
+//! From storage format 1 to 2. Each step can be seen to be done, so a kill at any point is safe.
+//!
+//! 1. Every registration is marked as format 2, which makes old processes refuse to write.
+//! 2. The books get their new columns and keys.
+//! 3. Each rollup's buckets get control totals from their rows. Only then does it count again.
+
+use std::sync::Arc;
+
+use super::audit::take_control_totals;
+use super::books::rollups::{self, Registration};
+use super::books::{ADDED_IN_FORMAT_2, Books, FORMAT_VERSION, buckets, gaps, history};
+use super::sql::{Column, Datum, Engine, Fields, Mode, P, SqlType, Table, Transaction};
+use super::{Result, Step, Store};
+use crate::rollup::Shape;
+
+/// A transaction takes about this many rows, so that a kill loses little work.
+const ROWS_PER_TRANSACTION: u64 = 500_000;
+
+pub(super) async fn fence(tx: &mut Transaction) -> Result<Option<Step>> {
+    let (table, old) =
+        (tx.name(&rollups::TABLE), format!("WHERE format_version < {FORMAT_VERSION}"));
+    let found =
+        tx.fetch(&[("TRUE", SqlType::Bool)], &format!("FROM {table} {old} LIMIT 1"), &[]).await?;
+    Ok((!found.is_empty()).then(|| {
+        let statement = format!("UPDATE {table} SET format_version = {FORMAT_VERSION} {old}");
+        Step { statements: vec![statement], is_ddl: false }
+    }))
+}
+
+/// Gives one of the books, which has the `found` columns, those of format 2.
+pub(super) async fn table_step(
+    tx: &mut Transaction,
+    table: &Table,
+    found: &[String],
+) -> Result<Option<Step>> {
+    let is_new = |column: &&Column| {
+        ADDED_IN_FORMAT_2.contains(&&*column.name) && !found.contains(&column.name)
+    };
+    let (dialect, name) = (&tx.dialect().clone(), tx.name(table));
+    let add = |column: &Column| format!("ADD COLUMN {}", column.definition(dialect));
+    let new_key: Vec<_> = table.key().iter().filter(is_new).collect();
+    let others = table.columns[table.key_len..].iter().filter(is_new);
+    let mut changes: Vec<_> = new_key
+        .iter()
+        .map(|column| add(column) + " NOT NULL DEFAULT 0")
+        .chain(others.map(add))
+        .collect();
+    if changes.is_empty() {
+        return Ok(None);
+    }
+    if !new_key.is_empty() && dialect.engine != Engine::Sqlite {
+        changes.extend(old_key(tx, &name).await?);
+        changes.push(format!("ADD PRIMARY KEY ({})", dialect.names(table.key())));
+    }
+    let statements = match dialect.engine {
+        Engine::Sqlite if new_key.is_empty() => {
+            changes.iter().map(|it| format!("ALTER TABLE {name} {it}")).collect()
+        }
+        Engine::Sqlite => copy_statements(tx, table, found, &new_key).await?,
+        _ => vec![format!("ALTER TABLE {name}\n  {}", changes.join(",\n  "))],
+    };
+    Ok(Some(Step { statements, is_ddl: true }))
+}
+
+/// The clause that drops a table's primary key.
+async fn old_key(tx: &mut Transaction, table: &str) -> Result<Option<String>> {
+    if tx.dialect().engine == Engine::MySql {
+        return Ok(Some("DROP PRIMARY KEY".into()));
+    }
+    let rest = format!("FROM pg_constraint WHERE conrelid = to_regclass({P}) AND contype = 'p'");
+    let rows =
+        tx.fetch(&[("CAST(conname AS text)", SqlType::Text)], &rest, &[Datum::text(table)]).await?;
+    let name = Fields::new(rows.concat()).maybe_text();
+    Ok(name.map(|name| format!("DROP CONSTRAINT {}", tx.dialect().quote(&name))))
+}
+
+/// SQLite can't change a key. Renaming would break users' views, so the rows go out and back in.
+async fn copy_statements(
+    tx: &mut Transaction,
+    table: &Table,
+    found: &[String],
+    new_key: &[&Column],
+) -> Result<Vec<String>> {
+    let rest =
+        format!("FROM sqlite_schema WHERE tbl_name = {P} AND type <> 'table' AND sql IS NOT NULL");
+    let attached = tx.fetch(&[("sql", SqlType::Text)], &rest, &[Datum::text(&table.name)]).await?;
+    let (dialect, name) = (tx.dialect(), tx.name(table));
+    let ours = table.columns.iter().map(|column| &*column.name).chain(["_updated_at"]);
+    let kept: Vec<_> =
+        ours.filter(|name| found.iter().any(|it| it == name)).map(|it| dialect.quote(it)).collect();
+    let (kept, zeros) = (kept.join(", "), ", 0".repeat(new_key.len()));
+    let new_key = String::from_iter(new_key.iter().map(|column| format!(", {}", column.name)));
+    let copy = [
+        format!("CREATE TABLE tallyfold_upgrade AS SELECT * FROM {name}"),
+        format!("DROP TABLE {name}"),
+        table.create(dialect),
+        format!(
+            "INSERT INTO {name} ({kept}{new_key})\nSELECT {kept}{zeros} FROM tallyfold_upgrade"
+        ),
+        "DROP TABLE tallyfold_upgrade".into(),
+    ];
+    Ok(copy.into_iter().chain(attached.into_iter().map(|row| Fields::new(row).text())).collect())
+}
+
+impl Store {
+    /// The last step, if this rollup still needs it.
+    pub(super) async fn finish_upgrade(&self, shape: &Arc<Shape>, now_us: i64) -> Result<()> {
+        let name = shape.name();
+        let mut tx = self.begin(Mode::Snapshot).await?;
+        let is_done =
+            rollups::read(&mut tx, name).await?.is_none_or(|it| it.events_forgotten.is_some());
+        tx.commit().await?;
+        if is_done {
+            return Ok(());
+        }
+        tracing::info!(rollup = name, "upgrading to storage format 2, which reads the table once");
+        let (mut most, mut after) = (16, super::keep::YEAR_1000);
+        loop {
+            let mut tx = self.begin(Mode::SlowWrite).await?;
+            tx.take_time().await?;
+            let stored = rollups::matching(rollups::lock(&mut tx, name).await?, shape)?;
+            if stored.events_forgotten.is_some() {
+                return tx.commit().await;
+            }
+            let some = format!(
+                "AND t.bucket > {P} AND control_total IS NULL ORDER BY t.bucket LIMIT {most}"
+            );
+            let books = buckets::read(&mut tx, name, &some, &[Datum::Time(after)]).await?;
+            let Some(last) = books.keys().next_back() else {
+                open_balance(&mut tx, shape, stored).await?;
+                history::record(&mut tx, name, ("run", "upgraded to storage format 2"), now_us)
+                    .await?;
+                return tx.commit().await;
+            };
+            after = *last;
+            let rows = take_control_totals(&mut tx, shape, &stored, books).await?;
+            most = (most * ROWS_PER_TRANSACTION / rows.max(1)).clamp(1, (most * 4).min(50_000));
+            tx.commit().await?;
+        }
+    }
+}
+
+/// Format 1 deleted the books of expired buckets without counting their events. Where nothing has
+/// expired, events that the buckets lack are damage, and stay so.
+async fn open_balance(tx: &mut Transaction, shape: &Shape, stored: Registration) -> Result<()> {
+    let name = shape.name();
+    let books = Books::of(tx, name, stored.clone()).await?;
+    let (outside, forgotten_before) =
+        (books.events_outside_buckets(tx, name).await?, stored.first_live(&shape.rollup));
+    let events_forgotten = Some(if forgotten_before.is_some() { outside } else { outside.min(0) });
+    gaps::mark_partial(tx, name, None).await?;
+    rollups::update(
+        tx,
+        name,
+        &stored,
+        &Registration { forgotten_before, events_forgotten, ..stored.clone() },
+    )
+    .await
+}
