@@ -89,6 +89,25 @@ fn a_topic_of_only_garbage_stops_the_rollup_as_misconfigured() {
 }
 
 #[test]
+fn a_partition_that_stopped_over_its_rejects_stays_stopped_through_a_rebalance() {
+    let setup = Setup::new(Engine::Postgres, 1, USAGE);
+    setup.topic.send((0..100).map(|n| Event::bad(format!("garbage {n}"), "JSON")));
+    let config = setup.config.with("rejects.max_in_a_row = 100");
+    let service = config.with_kafka(&[("session.timeout.ms", "1000")]).start();
+    assert_contains(&setup.wait_until_stopped("daily", 0), "in a row");
+    setup.send(10);
+    // The group gives the process up, and takes it back.
+    service.freeze();
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    service.wake();
+    wait_until("it to stop anew", || service.log().matches("stopped: ").count() == 2);
+    assert_eq!(setup.events_read("daily"), 100);
+
+    config.run(&["accept-gap", "daily"]).exits(0);
+    setup.assert_exact();
+}
+
+#[test]
 fn a_field_that_only_another_rollup_needs_rejects_nothing_here() {
     let mut setup = Setup::new(Engine::Postgres, 1, USAGE);
     setup.config = setup.config.with(

@@ -9,6 +9,10 @@ on_databases!([postgres Postgres, mariadb Mariadb]:
     a_commit_whose_reply_is_lost_counts_once,
     a_connection_that_goes_silent_is_replaced,
 );
+crate::on_every_database!(
+    totals_heal_when_a_busy_database_is_restored,
+    totals_heal_when_an_idle_database_is_restored,
+);
 
 fn kills_at_random_moments_lose_and_double_nothing(engine: Engine) {
     let setup = Setup::new(engine, 4, USAGE);
@@ -82,9 +86,8 @@ fn a_connection_that_goes_silent_is_replaced(engine: Engine) {
     setup.assert_exact();
 }
 
-#[test]
-fn totals_heal_when_a_busy_database_is_restored() {
-    let setup = Setup::new(Engine::Postgres, 3, USAGE);
+fn totals_heal_when_a_busy_database_is_restored(engine: Engine) {
+    let setup = Setup::new(engine, 3, USAGE);
     let service = setup.config.start();
     let feed = setup.feed();
     setup.wait_for_events("daily", 100);
@@ -98,11 +101,11 @@ fn totals_heal_when_a_busy_database_is_restored() {
     setup.wait_until_read();
     service.stop();
     setup.assert_exact();
+    setup.config.run(&["verify"]).exits(0).says(&["0 of 60 rows"]);
 }
 
-#[test]
-fn totals_heal_when_an_idle_database_is_restored() {
-    let setup = Setup::new(Engine::Postgres, 3, USAGE);
+fn totals_heal_when_an_idle_database_is_restored(engine: Engine) {
+    let setup = Setup::new(engine, 3, USAGE);
     let _service = setup.config.start();
     setup.send(100);
     setup.wait_until_read();
@@ -113,20 +116,25 @@ fn totals_heal_when_an_idle_database_is_restored() {
     setup.assert_exact();
 }
 
-/// Copies all of PostgreSQL's tables from one snapshot, and gives what puts them back at once.
+/// Copies all tables at one moment, and gives what puts them back at once.
 pub fn back_up(database: &Database) -> impl Fn() {
-    let tables =
-        database.rows("SELECT tablename FROM pg_tables WHERE schemaname = 'public'").concat();
-    let for_each =
-        |sql: &str| tables.iter().map(|name| sql.replace("{}", name)).collect::<String>();
-    database.execute(&format!(
-        "BEGIN ISOLATION LEVEL REPEATABLE READ; CREATE SCHEMA backup; {} COMMIT",
-        for_each("CREATE TABLE backup.{} AS TABLE {};")
-    ));
-    let restore = format!(
-        "BEGIN; LOCK {} NOWAIT; {} COMMIT",
-        tables.join(", "),
-        for_each("DELETE FROM {}; INSERT INTO {} OVERRIDING SYSTEM VALUE TABLE backup.{};")
-    );
-    move || drop(retry("a moment between flushes", || database.try_rows(&restore)))
+    let tables = database.tables();
+    let for_each = |sql: &str| String::from_iter(tables.iter().map(|name| sql.replace("{}", name)));
+    database.execute(&for_each("CREATE TABLE backup_{} AS SELECT * FROM {} WHERE 1 = 0;"));
+    let (begin, commit) = match database.engine {
+        Engine::Sqlite => ("BEGIN IMMEDIATE".into(), "COMMIT"),
+        Engine::Mysql | Engine::Mariadb => {
+            let locks = for_each("{} WRITE, backup_{} WRITE,");
+            (format!("LOCK TABLES {}", locks.trim_end_matches(',')), "UNLOCK TABLES")
+        }
+        _ => (format!("BEGIN; LOCK {} NOWAIT", tables.join(", ")), "COMMIT"),
+    };
+    let [copy, restore] = [
+        "INSERT INTO backup_{} SELECT * FROM {};",
+        "DELETE FROM {}; INSERT INTO {} SELECT * FROM backup_{};",
+    ]
+    .map(|sql| format!("{begin}; {} {commit}", for_each(sql)));
+    let run = |sql: &str| drop(retry("a moment between flushes", || database.try_rows(sql)));
+    run(&copy);
+    move || run(&restore)
 }

@@ -29,7 +29,12 @@ fn accept_gap(setup: &Setup, options: &[&str]) {
     assert!(setup.database.number("SELECT count(*) FROM tallyfold_gaps") > 0);
 }
 
-crate::on_databases!([postgres Postgres, mysql Mysql, sqlite Sqlite]: retention_stops_only_the_partition_that_it_overtook);
+crate::on_every_database!(
+    retention_stops_only_the_partition_that_it_overtook,
+    a_shutdown_stores_no_event_of_a_topic_that_kafka_has_not_confirmed,
+    caught_up_at_goes_on_after_a_topic_is_recreated_with_fewer_partitions,
+    caught_up_at_never_passes_the_events_of_an_added_partition,
+);
 
 fn retention_stops_only_the_partition_that_it_overtook(engine: Engine) {
     let setup = Setup::new(engine, 2, USAGE);
@@ -86,7 +91,7 @@ fn retention_up_to_the_stored_offset_is_no_gap() {
 fn accept_gap_skips_nothing_where_there_is_no_gap() {
     let setup = counted(1, 50);
     setup.send(50);
-    setup.config.run(&["accept-gap", "daily"]);
+    setup.config.run(&["accept-gap", "daily"]).exits(0).says(&["no gap"]);
     assert_eq!(setup.database.number("SELECT count(*) FROM tallyfold_gaps"), 0);
     setup.config.catch_up();
     setup.assert_exact();
@@ -131,23 +136,84 @@ fn a_topic_recreated_under_a_running_service_stops_the_rollup() {
     setup.assert_exact();
 }
 
+fn a_shutdown_stores_no_event_of_a_topic_that_kafka_has_not_confirmed(engine: Engine) {
+    let setup = Setup::new(engine, 1, USAGE);
+    setup.send(200);
+    setup.config.catch_up();
+    let proxy = Proxy::to_broker(&setup.topic);
+    let config =
+        setup.config.with_brokers(&proxy.address).with_kafka(&[("session.timeout.ms", "60000")]);
+    let service = config.with("flush = { interval = '1h', deadline = '3s' }").start();
+    setup.send(1);
+    service.wait_for_unflushed_totals();
+    // It wakes up in the new topic, and has lost the broker before it learns so.
+    service.freeze();
+    setup.topic.recreate();
+    setup.topic.revise(|sent| sent.truncate(200));
+    setup.send(400);
+    proxy.set(Fault::Swallow);
+    service.wake();
+    service.stop();
+    assert_eq!(setup.events_read("daily"), 200);
+
+    accept_gap(&setup, &[]);
+    setup.config.with(&format!("kafka.group = '{}'", unique_name())).catch_up();
+    setup.assert_exact();
+}
+
+/// The query by which the docs close a period.
+fn is_caught_up_past(setup: &Setup, time: jiff::Timestamp) -> bool {
+    let past = format!("caught_up_at > '{}'", time.strftime("%F %T%.6f"));
+    let sql =
+        format!("SELECT count(*) - count(CASE WHEN {past} THEN 1 END) FROM tallyfold_progress");
+    setup.database.number(&sql) == 0
+}
+
+fn caught_up_at_goes_on_after_a_topic_is_recreated_with_fewer_partitions(engine: Engine) {
+    let setup = Setup::new(engine, 3, USAGE);
+    setup.send(30);
+    setup.config.catch_up();
+    setup.topic.recreate_with(1);
+    setup.send(10);
+    accept_gap(&setup, &[]);
+    let (_service, now) = (setup.config.start(), jiff::Timestamp::now());
+    wait_until("it to catch up", || is_caught_up_past(&setup, now));
+    setup.assert_exact();
+    setup.config.run(&["verify"]).exits(0);
+}
+
+fn caught_up_at_never_passes_the_events_of_an_added_partition(engine: Engine) {
+    let setup = Setup::new(engine, 1, USAGE);
+    let _service = setup.config.start();
+    setup.send(10);
+    setup.wait_until_read();
+    setup.topic.grow_to(2);
+    setup.topic.send((10..1010).map(|number| usage(number).partition(1)));
+    let now = jiff::Timestamp::now();
+    wait_until("it to catch up", || is_caught_up_past(&setup, now));
+    assert_eq!(setup.events_read("daily"), 1010);
+}
+
 #[test]
-fn a_truncated_log_stops_the_rollup_also_once_it_has_grown_again() {
+fn a_truncated_log_stops_the_rollup_and_its_recounts_on_every_database() {
+    use Engine::{Mariadb, Mysql, PgBouncer, Postgres, Sqlite};
     let broker = Servers::broker();
-    let [short, regrown, watched] = [(); 3].map(|()| {
-        Setup::of(Topic::new(&broker.setting("KAFKA"), 1), Database::new(Engine::Postgres), USAGE)
-    });
+    let on =
+        |engine| Setup::of(Topic::new(&broker.setting("KAFKA"), 1), Database::new(engine), USAGE);
+    let ([short, watched], regrown) =
+        ([Postgres; 2].map(on), [Postgres, PgBouncer, Mysql, Mariadb, Sqlite].map(on));
+    let unwatched = || regrown.iter().chain([&short]);
+    let all = || unwatched().chain([&watched]);
     let proxy = Proxy::to_broker(&watched.topic);
     let _service = watched.config.with_brokers(&proxy.address).start();
-    let cuts = [&short, &regrown, &watched].map(|setup| {
+    let cuts = Vec::from_iter(all().map(|setup| {
         setup.send(30);
         let segment = broker.segment(&setup.topic.name, 0);
         let length = segment.metadata().unwrap().len();
         setup.send(20);
         (segment, length)
-    });
-    short.config.catch_up();
-    regrown.config.catch_up();
+    }));
+    unwatched().for_each(|setup| drop(setup.config.catch_up()));
     watched.wait_until_read();
 
     // As after a power cut, the last 20 records never reached the disk.
@@ -158,22 +224,32 @@ fn a_truncated_log_stops_the_rollup_also_once_it_has_grown_again() {
     }
     broker.revive();
     assert_stops(&short, TRUNCATED);
-    for setup in [&short, &regrown, &watched] {
+    for setup in all() {
         setup.topic.use_producer(&[]);
         setup.send(40);
     }
     proxy.set(Fault::None);
-    assert_stops(&regrown, TRUNCATED);
+    for setup in &regrown {
+        // No service has noticed it yet.
+        setup.config.run(&["verify"]).exits(1).says(&[TRUNCATED]);
+        setup.config.run(&["rebuild", "daily"]).exits(1).says(&[TRUNCATED]);
+        assert_stops(setup, TRUNCATED);
+    }
     assert_contains(&watched.wait_until_stopped("daily", 0), TRUNCATED);
 
     // What was counted stays counted, and all that came after the cut is added.
-    for setup in [&short, &regrown, &watched] {
+    for setup in all() {
         assert_eq!(setup.events_read("daily"), 50);
         accept_gap(setup, &[]);
     }
-    short.config.catch_up();
-    regrown.config.catch_up();
-    for setup in [&short, &regrown, &watched] {
+    unwatched().for_each(|setup| drop(setup.config.catch_up()));
+    for setup in all() {
+        setup.wait_until_read();
+        setup
+            .config
+            .run(&["rebuild", "daily"])
+            .exits(0)
+            .says(&["0 rows added, 0 changed, 0 deleted"]);
         setup.assert_exact();
     }
 }
@@ -195,8 +271,7 @@ fn another_cluster_stops_the_rollup_until_told_where_to_go_on() {
         setup.config = setup.config.with_brokers(&mirror.brokers);
         assert_stops(&setup, "another cluster");
 
-        let refusal = setup.config.run(&["accept-gap", "daily"]).says(&["--from"]);
-        assert_ne!(refusal.code, Some(0));
+        setup.config.run(&["accept-gap", "daily"]).exits(2).says(&["--from"]);
         accept_gap(&setup, &["--from", from]);
         mirror.send([on("2024-03-03", 180)]);
         setup.config.catch_up();

@@ -65,6 +65,25 @@ fn tombstones_and_empty_payloads_alone_in_a_flush_move_the_offset() {
 }
 
 #[test]
+fn events_that_compaction_takes_during_an_outage_make_their_buckets_partial() {
+    let compacted =
+        [("cleanup.policy", "compact"), ("segment.ms", "1"), ("min.cleanable.dirty.ratio", "0")];
+    let topic = Topic::named(&setting("KAFKA"), &unique_name(), 1, &compacted);
+    let setup = Setup::of(topic, Database::new(Engine::Postgres), USAGE);
+    let call = |day, key: &str| crate::damage::call(day, "a").key(key).timestamp(day.into());
+    setup.config.catch_up();
+    setup.topic.send([call(1, "a"), call(2, "b")]);
+    setup.config.catch_up();
+    setup.topic.send([call(3, "a"), call(3, "b"), call(4, "a"), call(4, "b")]);
+    setup.topic.send([call(4, "last").timestamp(1000)]);
+    wait_until("compaction", || setup.topic.first_record_offset(0) == 4);
+    setup.config.catch_up();
+    setup.topic.send([call(5, "next").timestamp(1000)]);
+    setup.config.catch_up();
+    setup.config.run(&["status"]).exits(0).says(&["from 2024-03-02 to 2024-03-04: compaction"]);
+}
+
+#[test]
 fn a_compacted_topic_counts_what_it_still_holds_and_marks_it_partial() {
     let compacted =
         [("cleanup.policy", "compact"), ("segment.ms", "1"), ("min.cleanable.dirty.ratio", "0")];

@@ -216,7 +216,7 @@ fn events_wait_until_kafka_confirms_that_their_topic_is_the_same() {
 }
 
 #[test]
-fn totals_are_flushed_at_sigterm_though_the_broker_is_down() {
+fn sigterm_leaves_unconfirmed_events_to_the_next_owner_while_the_broker_is_down() {
     for fault in [Fault::Down, Fault::Swallow] {
         let setup = Setup::new(Engine::Postgres, 1, USAGE);
         let proxy = Proxy::to_broker(&setup.topic);
@@ -230,7 +230,9 @@ fn totals_are_flushed_at_sigterm_though_the_broker_is_down() {
 
         proxy.set(fault);
         service.stop();
-        assert_eq!(setup.events_read("daily"), 1);
+        assert_eq!(setup.events_read("daily"), 0);
+        // The member that could not leave holds its group for a whole session.
+        setup.config.with(&format!("kafka.group = '{}'", unique_name())).catch_up();
         setup.assert_exact();
     }
 }

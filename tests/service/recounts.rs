@@ -18,13 +18,13 @@ fn verify_finds_rows_edited_deleted_and_added_by_hand_and_rebuild_mends_them(eng
     let setup = Setup::new(engine, 3, USAGE);
     setup.send(300);
     setup.config.catch_up();
-    setup.config.run(&["verify"]).exits(0);
+    setup.config.run(&["verify"]).exits(0).says(&["0 of 60 rows"]);
 
     setup.database.execute("UPDATE daily SET total = 1 WHERE customer = 'customer-1'");
     setup.database.execute("DELETE FROM daily WHERE customer = 'customer-2'");
     setup
         .database
-        .execute("INSERT INTO daily (bucket, customer, calls) VALUES ('2020-01-01', 'ghost', 7)");
+        .execute("INSERT INTO daily (bucket, customer, calls) VALUES ('2024-03-01', 'ghost', 7)");
     setup.config.run(&["verify"]).exits(1).says(&["customer-1", "total=1,", "missing", "ghost"]);
     let report = setup.config.run(&["verify", "daily", "--json"]).exits(1).json();
     let differences = report[0]["differences"].as_array().unwrap();
@@ -35,10 +35,14 @@ fn verify_finds_rows_edited_deleted_and_added_by_hand_and_rebuild_mends_them(eng
     assert_eq!(customers, ["customer-1", "customer-2", "ghost"]);
 
     let offsets = setup.next_offsets("daily");
-    setup.config.run(&["rebuild", "daily"]).exits(0);
+    let changes = "3 rows added, 3 changed, 1 deleted";
+    setup.config.run(&["rebuild", "daily", "--dry-run"]).exits(0).says(&[changes]);
+    let rebuilt = setup.config.run(&["rebuild", "daily", "--json"]).exits(0).json();
+    assert_eq!(["added", "changed", "deleted"].map(|it| &rebuilt[format!("rows_{it}")]), [3, 3, 1]);
     assert_eq!(setup.next_offsets("daily"), offsets);
     setup.assert_exact();
-    setup.config.run(&["verify"]).exits(0);
+    setup.config.run(&["verify"]).exits(0).says(&["0 of 60 rows"]);
+    setup.config.run(&["status", "--history"]).exits(0).says(&[changes]);
 }
 
 fn every_kind_of_measure_verifies_after_many_flushes(engine: Engine) {
@@ -98,8 +102,10 @@ fn verify_and_rebuild_are_exact_while_the_service_runs() {
     let (service, feed) = (setup.config.start(), setup.feed());
     setup.wait_for_events("daily", 200);
     for _ in 0..3 {
-        setup.config.run(&["verify"]).exits(0);
+        let report = setup.config.run(&["verify", "--json"]).exits(0).json();
+        assert_eq!(report[0]["buckets_compared"], 3);
         setup.database.execute("UPDATE daily SET calls = calls + 1");
+        setup.config.run(&["verify"]).exits(1).says(&["the table has calls="]);
         setup.config.run(&["rebuild", "daily"]).exits(0);
     }
     drop(feed);
@@ -109,13 +115,17 @@ fn verify_and_rebuild_are_exact_while_the_service_runs() {
 }
 
 #[test]
-fn a_bucket_that_kafka_no_longer_holds_in_full_is_neither_reported_nor_touched() {
+fn a_bucket_that_kafka_no_longer_holds_in_full_is_not_touched() {
     let setup = Setup::new(Engine::Postgres, 1, USAGE);
     // The first day's late event is still in the log, which must not pass for the whole day.
     setup.topic.send([1, 2, 2, 3, 1, 4].map(|day| call(day, "a")));
     setup.config.catch_up();
     setup.topic.delete_before(0, 2);
-    setup.config.run(&["verify"]).exits(0).says(&["unverifiable", "2024-03-01, 2024-03-02"]);
+    setup.config.run(&["verify"]).exits(0).says(&[
+        "0 of 2 rows",
+        "unverifiable",
+        "2024-03-01, 2024-03-02",
+    ]);
 
     setup.database.execute("UPDATE daily SET calls = 99");
     let calls = || setup.database.rows("SELECT calls FROM daily ORDER BY bucket").concat();
@@ -152,7 +162,7 @@ fn a_retry_drops_the_doubles_among_rejects() {
     setup.config.catch_up();
     setup.config = setup.config.with("streams.events.fields.bytes = 'int?'");
     setup.config.run(&["rejects", "retry"]).exits(0).says(&["1 counted, 1 filtered"]);
-    setup.config.run(&["verify"]).exits(0);
+    setup.config.run(&["verify"]).exits(0).says(&["0 of 2 rows", "3 events recounted"]);
     assert_eq!(setup.database.rows("SELECT calls FROM daily").concat(), ["1", "1"]);
 }
 

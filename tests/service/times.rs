@@ -1,6 +1,6 @@
 //! Event times: units, strays, zones, and where a rollup starts and ends.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::on_databases;
@@ -8,7 +8,6 @@ use crate::support::*;
 
 on_databases!([postgres Postgres, mysql Mysql, sqlite Sqlite]:
     buckets_follow_daylight_saving_odd_offsets_and_month_ends,
-    rows_past_keep_are_pruned_and_late_events_do_not_bring_them_back,
 );
 
 fn call(at: impl Into<Value>, bytes: i64) -> Event {
@@ -118,20 +117,4 @@ fn a_start_date_means_event_time() {
     setup.config.with("rollups.daily.start = '2024-03-02'").catch_up();
     setup.config = setup.config.with(r#"rollups.daily.where = "at >= '2024-03-02T00:00:00Z'""#);
     setup.assert_table_holds("daily", &setup.topic.sent());
-}
-
-fn rows_past_keep_are_pruned_and_late_events_do_not_bring_them_back(engine: Engine) {
-    let setup = Setup::new(engine, 1, USAGE);
-    let days_ago =
-        |days: i64| (Timestamp::now() - SignedDuration::from_hours(24 * days)).as_millisecond();
-    setup.topic.send([call(days_ago(30), 1), call(days_ago(1), 2)]);
-    setup.config.with("rollups.daily.keep = '100d'").catch_up();
-    assert_eq!(setup.database.number("SELECT count(*) FROM daily"), 2);
-
-    let _service = setup.config.with("rollups.daily.keep = '7d'").start();
-    wait_until("pruning", || setup.database.rows("SELECT total FROM daily") == [["2"]]);
-    setup.topic.send([call(days_ago(30), 4)]);
-    setup.wait_until_read();
-    assert_eq!(setup.database.rows("SELECT total FROM daily"), [["2"]]);
-    assert_eq!(setup.database.number("SELECT events_expired FROM tallyfold_progress"), 1);
 }

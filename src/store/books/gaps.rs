@@ -57,7 +57,8 @@ pub async fn record(
     tx.insert(&TABLE, &datums, "").await
 }
 
-/// Widens the gap of the same cause whose buckets reach this one's, or else records it.
+/// Widens the gap that begins at the same offset, or the one of the same cause whose buckets reach
+/// this one's, or else records it.
 pub async fn extend(
     tx: &mut Transaction,
     rollup: &str,
@@ -65,19 +66,32 @@ pub async fn extend(
     gap: Gap,
     now_us: i64,
 ) -> Result<()> {
-    if let (Some(first), Some(last)) = (gap.first_bucket, gap.last_bucket) {
-        let sql = format!(
-            "UPDATE {} SET to_offset = {}, last_bucket = {P} WHERE \"rollup\" = {P} AND {} \
-             AND generation = {generation} AND cause = {P} AND last_bucket BETWEEN {P} AND {P}",
-            tx.name(&TABLE),
-            gap.offsets.end,
-            super::among(tx, [gap.partition]),
-        );
-        let [first, last] = [first, last].map(Datum::Time);
-        let scalars = [last.clone(), Datum::text(rollup), Datum::text(gap.cause), first, last];
-        if tx.execute(&sql, &scalars).await? > 0 {
-            return Ok(());
+    let Range { start, end } = gap.offsets;
+    let mut scalars = Vec::new();
+    let mut widen = |column: &str, falls_short: &str, bucket: Option<i64>| match bucket {
+        None => format!("{column} = NULL"),
+        Some(bucket) => {
+            scalars.extend([Datum::Time(bucket), Datum::Time(bucket)]);
+            format!("{column} = CASE WHEN {column} {falls_short} {P} THEN {P} ELSE {column} END")
         }
+    };
+    let mut sql = format!(
+        "UPDATE {} SET {}, {}, \
+           to_offset = CASE WHEN to_offset < from_offset THEN to_offset ELSE {end} END \
+         WHERE \"rollup\" = {P} AND {} AND generation = {generation} AND (from_offset = {start}",
+        tx.name(&TABLE),
+        widen("first_bucket", ">", gap.first_bucket),
+        widen("last_bucket", "<", gap.last_bucket),
+        super::among(tx, [gap.partition]),
+    );
+    scalars.push(Datum::text(rollup));
+    if let (Some(first), Some(last)) = (gap.first_bucket, gap.last_bucket) {
+        sql += &format!(" OR cause = {P} AND last_bucket BETWEEN {P} AND {P}");
+        scalars.extend([Datum::text(gap.cause), Datum::Time(first), Datum::Time(last)]);
+    }
+    sql += ")";
+    if tx.execute(&sql, &scalars).await? > 0 {
+        return Ok(());
     }
     record(tx, rollup, generation, &[gap], now_us).await
 }

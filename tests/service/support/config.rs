@@ -6,17 +6,22 @@ use std::sync::Arc;
 use tempfile::TempDir;
 use toml::{Table, Value};
 
-use super::{Outcome, Process, scratch_folder, unique_name};
+use super::{Outcome, Process, scratch_folder, setting, unique_name};
 
 #[derive(Clone)]
 pub struct Config {
     pub table: Table,
     folder: Arc<TempDir>,
+    binary: String,
 }
 
 impl Config {
     pub fn new(toml: &str) -> Self {
-        Self { table: toml.parse().unwrap(), folder: Arc::new(scratch_folder()) }
+        Self {
+            table: toml.parse().unwrap(),
+            folder: Arc::new(scratch_folder()),
+            binary: Process::binary(),
+        }
     }
 
     /// A copy with `toml` laid over it, table by table.
@@ -34,6 +39,11 @@ impl Config {
             .fold(&mut copy.table, |table, name| table[*name].as_table_mut().unwrap());
         parent.remove(*key).unwrap();
         copy
+    }
+
+    /// A copy whose commands are those of the last release of storage format 1.
+    pub fn of_format_1(&self) -> Self {
+        Self { binary: setting("FORMAT_1"), ..self.clone() }
     }
 
     pub fn with_database(&self, url: &str) -> Self {
@@ -71,7 +81,7 @@ impl Config {
 
     /// `tallyfold ARGUMENTS -c FILE`, not yet started.
     pub fn command(&self, arguments: &[&str]) -> std::process::Command {
-        let mut command = std::process::Command::new(Process::binary());
+        let mut command = std::process::Command::new(&self.binary);
         command.args(arguments).arg("-c").arg(self.write()).current_dir(self.folder());
         command.env_remove("RUST_LOG");
         command

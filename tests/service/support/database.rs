@@ -124,6 +124,15 @@ impl Database {
         self.value(sql).parse().unwrap()
     }
 
+    pub fn tables(&self) -> Vec<String> {
+        let sql = match self.engine {
+            Engine::Sqlite => "SELECT name FROM sqlite_schema WHERE type = 'table'",
+            Engine::Mysql | Engine::Mariadb => "SHOW TABLES",
+            _ => "SELECT tablename FROM pg_tables WHERE schemaname = 'public'",
+        };
+        self.rows(sql).concat()
+    }
+
     pub fn has_table(&self, table: &str) -> bool {
         self.try_rows(&format!("SELECT count(*) FROM \"{table}\"")).is_ok()
     }

@@ -102,7 +102,12 @@ impl Topic {
 
     /// Deletes the topic and makes an empty one of its name. What was sent stays remembered.
     pub fn recreate(&self) {
+        self.recreate_with(self.partitions());
+    }
+
+    pub fn recreate_with(&self, partitions: i32) {
         assert!(self.delete());
+        self.state().partitions = partitions;
         self.create(&[]);
     }
 
