@@ -2,59 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Action;
 use super::repair::Repair;
 use super::scope::Scope;
 use super::tally::Counted;
+use super::{Action, Difference, Findings};
 use crate::rollup::{Cell, ControlTotal, Totals, Weights};
 use crate::store::books::buckets::{Bucket, Buckets};
 use crate::store::sql::{Datum, Transaction};
 use crate::store::{Audit, Flaw, Layout, Result};
-
-/// A row that is wrong, missing or should not be there. Both sides are rows of `layout`.
-pub struct Difference<'a> {
-    pub layout: &'a Layout,
-    pub stored: Option<&'a [Datum<'a>]>,
-    pub recounted: Option<&'a [Datum<'a>]>,
-    /// Where both sides exist, the columns in which they differ.
-    pub columns: &'a [usize],
-}
-
-/// In a rebuild, the rows and books that it names as wrong are mended; edited and unknown buckets
-/// never are.
-#[derive(Debug, Default)]
-pub struct Findings {
-    pub events_read: i64,
-    pub buckets_compared: usize,
-    pub rows_compared: u64,
-    pub rows_missing: u64,
-    pub rows_wrong: u64,
-    pub rows_surplus: u64,
-    /// Buckets whose checksum or control total is not that of their events.
-    pub wrong_books: Vec<i64>,
-    /// Buckets that Kafka no longer holds in full. Only their control totals are checked.
-    pub unverifiable_buckets: Vec<i64>,
-    /// Buckets whose rows are not as they were written, and that no recount can put right.
-    pub edited_buckets: Vec<i64>,
-    /// Buckets that have rows, and no books.
-    pub unknown_buckets: Vec<i64>,
-    /// Expired buckets that a longer `keep` brings back.
-    pub restored_buckets: Vec<i64>,
-    /// Rows without a bucket that differ, and may have expired and begun anew.
-    pub unverifiable_rows: u64,
-    /// Events that were counted, and that the present configuration would reject.
-    pub newly_rejected: i64,
-    /// The measures that the control totals of the unverifiable rows don't cover.
-    pub unchecked_measures: Vec<String>,
-    /// Why the books can't be trusted.
-    pub imbalance: Option<String>,
-}
-
-impl Findings {
-    pub fn rows_different(&self) -> u64 {
-        self.rows_missing + self.rows_wrong + self.rows_surplus
-    }
-}
 
 /// A proven bucket's rows as they would be after a rebuild.
 #[derive(Default)]

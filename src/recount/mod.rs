@@ -3,6 +3,7 @@
 
 mod compare;
 mod continuity;
+mod findings;
 mod gap;
 mod kafka_log;
 mod refill;
@@ -15,8 +16,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use compare::{Difference, Findings};
 pub use continuity::Extent;
+pub use findings::{Difference, Findings};
 pub use gap::{Resume, Resumed, accept_gap};
 pub use kafka_log::KafkaLog;
 pub use refill::refill;

@@ -10,7 +10,6 @@ use crate::store::books::rollups::{self, Registration};
 use crate::store::books::{gaps, history, progress};
 use crate::store::sql::{Datum, Transaction};
 use crate::store::{Layout, Result};
-use crate::value::amount;
 
 #[derive(Default)]
 pub(super) struct Repair<'a> {
@@ -19,14 +18,6 @@ pub(super) struct Repair<'a> {
     /// End to end.
     pub surplus_keys: Vec<Datum<'static>>,
     pub books: Buckets,
-}
-
-impl Findings {
-    /// What a rebuild does to the rows.
-    pub fn changes(&self) -> String {
-        let (added, changed, deleted) = (self.rows_missing, self.rows_wrong, self.rows_surplus);
-        format!("{} added, {changed} changed, {deleted} deleted", amount(added as i64, "row"))
-    }
 }
 
 impl Repair<'_> {

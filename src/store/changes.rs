@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::books::rollups::{self, Registration};
 use super::books::{self, buckets, has_books, processes, progress};
+use super::columns::column_steps;
 use super::sql::{Dialect, SqlType, Transaction};
 use super::{Error, Layout, Result, Step, keep};
 use crate::progress::Tally;
@@ -132,7 +133,7 @@ impl Planner<'_> {
             {
                 format!(
                     "{name} is in use by another configuration, which reads {topic} in the group {}\n\
-                 help: rename the rollup; or, to take it over, run `tallyfold migrate {name}`",
+                     help: rename the rollup; or, to take it over, run `tallyfold migrate {name}`",
                     process.group
                 )
             }
@@ -241,44 +242,4 @@ fn guard(dialect: &Dialect, name: &str) -> String {
 fn clear_stops(dialect: &Dialect, name: &str) -> String {
     let (table, its_rows) = (dialect.table(&progress::TABLE.name), books::its_rows(dialect, name));
     format!("UPDATE {table} SET stopped = NULL, held_since = NULL {its_rows}")
-}
-
-/// Adds the columns of new measures. Any other that is missing has taken its totals with it.
-fn column_steps(
-    dialect: &Dialect,
-    layout: &Layout,
-    found: &[String],
-    change: &Change,
-) -> Result<Vec<Step>> {
-    let (name, mut steps) = (layout.shape.name(), Vec::new());
-    let is_missing =
-        |column: &str| !found.iter().any(|it| it.to_lowercase() == column.to_lowercase());
-    for (at, column) in
-        layout.table.columns.iter().enumerate().filter(|(_, it)| is_missing(&it.name))
-    {
-        let add = format!(
-            "ALTER TABLE {} ADD COLUMN {}",
-            dialect.table(name),
-            column.definition(dialect)
-        );
-        let part = at.checked_sub(layout.table.key_len).and_then(|at| layout.parts.get(at));
-        match part.map(|(position, _)| &layout.shape.aggregates[*position].name) {
-            Some(measure) if change.new_measures.contains(measure) => steps.push(Step::ddl(add)),
-            _ => {
-                return Err(Error::Failed(format!(
-                    "the table {name} lacks its column {}\n\
-                     help: rename it back or restore the table; or run `{add}`, and `tallyfold \
-                     rebuild {name}` fills it where Kafka still holds the events",
-                    column.name
-                )));
-            }
-        }
-    }
-    match is_missing("_updated_at") {
-        true => Err(Error::Failed(format!(
-            "the table {name} lacks its column _updated_at\n\
-             help: add it as `tallyfold ddl --offline` shows it"
-        ))),
-        false => Ok(steps),
-    }
 }
