@@ -1,15 +1,15 @@
 //! `tallyfold accept-edits`
 
 use super::confirm::Consent;
+use super::findings::some_of;
 use super::table::printable;
 use super::{Common, print};
 use crate::config::Needs;
 use crate::error::Result;
 use crate::pipeline::now_us;
 use crate::report::rollup_named;
-use crate::rollup::Shape;
+use crate::rollup::{Shape, bucket_text};
 use crate::store::Store;
-use crate::store::books::buckets::Span;
 
 /// Take rows that were edited or added by hand as right, so that `verify` passes them
 #[derive(clap::Args)]
@@ -33,9 +33,10 @@ impl Args {
         let Some(edited) = store.edited_buckets(&shape).await? else {
             return print(printable(&format!("{name} has no edits to accept.")));
         };
-        let buckets = Span::of(&edited).describe(shape.rollup.bucket);
+        let buckets = edited.iter().map(|bucket| bucket_text(shape.rollup.bucket, *bucket));
         let effect = format!(
-            "the rows of {buckets} of {name} are taken as right, and no rebuild will replace them"
+            "{name} keeps its rows of {} as they are, and no rebuild will replace them",
+            some_of(&Vec::from_iter(buckets))
         );
         self.consent.ask(&effect)?;
         store.accept_edits(&shape, &edited, &effect, now_us()).await?;

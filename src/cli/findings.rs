@@ -136,7 +136,7 @@ impl Report {
     }
 }
 
-fn some_of(buckets: &[String]) -> String {
+pub fn some_of(buckets: &[String]) -> String {
     let (named, rest) = buckets.split_at(buckets.len().min(BUCKETS_NAMED));
     let more = rest.last().map(|last| format!(", and {} more up to {last}", rest.len()));
     named.join(", ") + &more.unwrap_or_default()

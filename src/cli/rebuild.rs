@@ -73,9 +73,7 @@ impl Args {
         let (changes, report) = (findings.changes(), Report::new(&shape, findings));
         print(match (self.json, self.dry_run) {
             (true, _) => serde_json::to_string_pretty(&report).expect("keys are text"),
-            (_, true) => {
-                report.describe(&format!("a rebuild would leave {changes}; nothing was written"))
-            }
+            (_, true) => report.describe(&format!("dry run: {changes}; nothing was written")),
             _ => report.describe(&changes),
         })?;
         report.unmendable().inspect(|fault| eprintln!("warning: {fault}"));

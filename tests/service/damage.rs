@@ -74,7 +74,11 @@ fn with_emptied_buckets_only_a_whole_log_may_rebuild(engine: Engine) {
     setup.topic.delete_before(0, 900);
     setup.config.run(&["rebuild", "daily"]).exits(1).says(&["lacks 900", "accept-edits daily"]);
     setup.config.run(&["status"]).exits(1).says(&["damaged"]);
-    setup.config.run(&["accept-edits", "daily", "--yes"]).exits(0).says(&["3 buckets"]);
+    setup
+        .config
+        .run(&["accept-edits", "daily", "--yes"])
+        .exits(0)
+        .says(&["2024-03-01, 2024-03-02, 2024-03-03"]);
     setup.config.run(&["rebuild", "daily"]).exits(0);
     setup.config.run(&["verify"]).exits(0);
     setup.assert_table_holds("daily", &setup.topic.sent());
@@ -96,7 +100,11 @@ fn history_that_was_added_by_hand_survives_a_rebuild(engine: Engine) {
     setup.config.run(&["rebuild", "daily"]).exits(0).says(&["0 deleted", "2021-06-01"]);
     assert_eq!(calls(), 10);
 
-    setup.config.run(&["accept-edits", "daily"]).exits(2).says(&["2 buckets", "--yes"]);
+    setup
+        .config
+        .run(&["accept-edits", "daily"])
+        .exits(2)
+        .says(&["2021-06-01, 2024-03-01", "--yes"]);
     setup.config.run(&["verify"]).exits(1);
     setup.config.run(&["accept-edits", "daily", "--yes"]).exits(0);
     setup.topic.send([Event::json(

@@ -119,14 +119,6 @@ pub async fn span(tx: &mut Transaction, rollup: &str, first: Option<i64>) -> Res
 }
 
 impl Span {
-    pub fn of(sorted: &[i64]) -> Self {
-        Self {
-            count: sorted.len() as i64,
-            first: sorted.first().copied(),
-            last: sorted.last().copied(),
-        }
-    }
-
     pub fn describe(&self, size: Option<BucketSize>) -> String {
         let count = amount(self.count, "bucket");
         match [self.first, self.last].map(|end| end.map(|end| bucket_text(size, end))) {
