@@ -6,6 +6,7 @@ use crate::support::*;
 
 crate::on_every_database!(
     with_damaged_progress_nothing_is_rebuilt_redefined_or_counted,
+    a_deleted_progress_row_does_not_pass_for_an_added_partition,
     with_emptied_buckets_only_a_whole_log_may_rebuild,
     history_that_was_added_by_hand_survives_a_rebuild,
     edits_of_buckets_that_kafka_has_forgotten_are_found_and_named,
@@ -55,6 +56,17 @@ fn with_damaged_progress_nothing_is_rebuilt_redefined_or_counted(engine: Engine)
     setup.send(10);
     config.catch_up();
     setup.assert_exact();
+}
+
+/// It has counted nothing, so no sum misses it.
+fn a_deleted_progress_row_does_not_pass_for_an_added_partition(engine: Engine) {
+    let setup = Setup::new(engine, 2, USAGE);
+    setup.topic.send((0..10).map(|_| call(1, "before the start").partition(1)));
+    let config = setup.config.with("rollups.daily.start = 'latest'");
+    config.catch_up();
+    setup.database.execute("DELETE FROM tallyfold_progress WHERE \"partition\" = 1");
+    config.run(&["run", "--until-caught-up"]).exits(1).says(&["damaged", "2 partitions"]);
+    assert_eq!(setup.database.number("SELECT count(*) FROM daily"), 0);
 }
 
 fn with_emptied_buckets_only_a_whole_log_may_rebuild(engine: Engine) {
