@@ -56,6 +56,8 @@ running() {
 launch() {
     local server=$1 deadline=$((SECONDS + 180))
     if ! running "$server"; then
+        # MySQL takes a killed server for a running one until it is reaped.
+        rm -f "$server/socket.lock"
         # Job control gives the server a process group of its own, which `stop` ends as one.
         (
             set -m
