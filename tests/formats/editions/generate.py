@@ -10,7 +10,12 @@ import tempfile
 from pathlib import Path
 
 import grpc_tools.protoc
-from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+from google.protobuf import (
+    descriptor_pb2,
+    descriptor_pool,
+    json_format,
+    message_factory,
+)
 
 HERE = Path(__file__).parent.resolve()
 BUILT_IN = Path(grpc_tools.__file__).parent / "_proto"
