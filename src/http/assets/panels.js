@@ -166,7 +166,9 @@ function showTotals(rollup, { name, adds_up }, { as_of, buckets, buckets_read, t
   }
   if (points.some(({ partial }) => partial)) {
     remarks.push(
-      rollup.bucket ? "Amber buckets are partial: their totals may be off." : "Its totals may be off.",
+      rollup.bucket
+        ? "Amber buckets are partial: their totals may be off."
+        : "Its totals may be off.",
     );
   }
   remarks.push(`As of ${new Date(as_of).toLocaleTimeString()}.`);
