@@ -22,6 +22,7 @@ pub mod progress;
 pub mod recount;
 pub mod registry;
 pub mod report;
+mod request;
 pub mod rollup;
 pub mod store;
 pub mod trial;

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::input::Input;
 use crate::kafka::Publisher;
 use crate::registry::Registry;
-use crate::value::Row;
+use crate::value::{Row, amount};
 
 /// Publish a JSON Lines file to a stream's topic, in the stream's format
 #[derive(clap::Args)]
@@ -52,8 +52,7 @@ impl Args {
         let (events, topic) = (publisher.confirmed(), &stream.topic);
         match (undelivered, read) {
             (None, Ok(())) => {
-                let plural = if events == 1 { "" } else { "s" };
-                print(format_args!("Published {events} event{plural} to {topic}."))
+                print(format_args!("Published {} to {topic}.", amount(events as i64, "event")))
             }
             (None, Err(cause)) => Err(Error::Failed(format!(
                 "{cause}\nThe events before that line were published ({events}), and no others."

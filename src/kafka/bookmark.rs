@@ -1,6 +1,8 @@
 //! Where a reader stands in a partition, so that another of its clients can go on from there.
 
 use crate::decode::Record;
+use crate::fold::anchor_of;
+use crate::progress::Anchor;
 
 /// A partition that was at its end may be waiting behind an open transaction, which looks the same
 /// as a stall. So it has to be silent for this many looks, a second apart.
@@ -11,22 +13,12 @@ const TURNS_PER_LOOK: usize = 16;
 pub struct Bookmark {
     /// All below it has been given.
     next: i64,
-    last: Option<Identity>,
+    last: Option<Anchor>,
     /// The next record that comes must be `last` again.
     expects_last: bool,
     is_at_end: bool,
     /// How many looks found that nothing had come since the one before.
     silent_looks: Option<usize>,
-}
-
-/// A record's offset, leader epoch and timestamp.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Identity(i64, i32, Option<i64>);
-
-impl Identity {
-    fn of(record: &impl Record) -> Self {
-        Self(record.offset(), record.leader_epoch(), record.timestamp_ms())
-    }
 }
 
 /// The log no longer holds the last record that was given.
@@ -46,13 +38,13 @@ impl Bookmark {
     pub fn pass<'a, R: Record>(&mut self, mut records: &'a [R]) -> Result<&'a [R], LostPlace> {
         self.silent_looks = None;
         if std::mem::take(&mut self.expects_last) {
-            if records.first().map(Identity::of) != self.last {
+            if records.first().map(anchor_of) != self.last {
                 return Err(LostPlace);
             }
             records = &records[1..];
         }
         if let Some(last) = records.last() {
-            (self.last, self.next) = (Some(Identity::of(last)), last.offset() + 1);
+            (self.last, self.next) = (Some(anchor_of(last)), last.offset() + 1);
             self.is_at_end = false;
         }
         Ok(records)
@@ -75,7 +67,7 @@ impl Bookmark {
     /// cut meanwhile, so it reads the last record again.
     pub fn hand_over(&mut self) -> i64 {
         (self.expects_last, self.silent_looks) = (self.last.is_some(), None);
-        self.last.map_or(self.next, |Identity(offset, ..)| offset)
+        self.last.map_or(self.next, |last| last.offset)
     }
 }
 

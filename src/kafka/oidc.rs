@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::tokens::{Token, Tokens, now_ms};
 use super::{Error, Result};
+use crate::request::root_cause;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -105,14 +106,8 @@ fn failed(cause: String) -> Error {
     Error::Unavailable(format!("no token from the identity provider: {cause}"))
 }
 
-/// The outer errors only say that a request failed.
 fn broken(error: reqwest::Error) -> Error {
-    let error = error.without_url();
-    let mut cause: &dyn std::error::Error = &error;
-    while let Some(inner) = cause.source() {
-        cause = inner;
-    }
-    failed(cause.to_string())
+    failed(root_cause(error))
 }
 
 fn jwt_expiry(token: &str) -> Option<i64> {

@@ -87,47 +87,42 @@ impl Writer {
     /// The partitions must be in order.
     async fn open(&self, partitions: &[i32]) -> Result<Vec<Opened>> {
         let Shared { store, inspector, plan, identity, .. } = &*self.shared;
-        let (shape, topic, started_us) =
-            (&self.shape, &self.shape.rollup.topic, identity.started_at);
+        let (shape, started_us) = (&self.shape, identity.started_at);
+        let topic = &shape.rollup.topic;
         // A restore may have taken the tables back, or away.
         store.prepare(shape, Changes::Resume { started_us }, now_us()).await?;
-        let mut checkpoints = store.checkpoints(shape, partitions).await?;
-        if checkpoints.as_ref().is_none_or(|some| some.len() < partitions.len()) {
-            match checkpoints {
-                None => {
-                    store
-                        .begin_partitions(
-                            shape,
-                            &beginning(plan, inspector, &shape.rollup).await?,
-                            now_us(),
-                        )
-                        .await?
-                }
-                Some(_) => {
-                    store
-                        .add_partitions(shape, inspector.topic(topic).await?.partitions, now_us())
-                        .await?
-                }
-            }
-            checkpoints = store.checkpoints(shape, partitions).await?;
-        }
-        let Some(checkpoints) = checkpoints.filter(|all| all.len() == partitions.len()) else {
+        let Some(checkpoints) = self.checkpoints(partitions).await? else {
             return Ok(partitions.iter().map(|_| Opened::NotYet).collect());
         };
         let bounds = inspector.bounds(topic, partitions).await?;
         let log = inspector.topic(topic).await?.log;
-        let open = |(checkpoint, bounds): (Checkpoint, Option<_>)| match (
-            checkpoint.held_cause(started_us),
-            bounds,
-        ) {
-            (Some(cause), _) => Opened::Failed(cause),
-            (None, None) => Opened::NotYet,
-            (None, Some(bounds)) => {
-                let lane = checkpoint.into_lane(shape, &log, bounds, plan.rejects.max_in_a_row);
-                Opened::Lane(Box::new(lane), log.clone())
+        let open = |(checkpoint, bounds): (Checkpoint, Option<_>)| {
+            if let Some(cause) = checkpoint.held_cause(started_us) {
+                return Opened::Failed(cause);
             }
+            let Some(bounds) = bounds else { return Opened::NotYet };
+            let lane = checkpoint.into_lane(shape, &log, bounds, plan.rejects.max_in_a_row);
+            Opened::Lane(Box::new(lane), log.clone())
         };
         Ok(checkpoints.into_iter().zip(bounds).map(open).collect())
+    }
+
+    /// One for each partition, which gets its progress row if it lacks one; or else `None`.
+    async fn checkpoints(&self, partitions: &[i32]) -> Result<Option<Vec<Checkpoint>>> {
+        let (Shared { store, inspector, plan, .. }, shape) = (&*self.shared, &self.shape);
+        let is_complete = |some: &Vec<_>| some.len() == partitions.len();
+        match store.checkpoints(shape, partitions).await? {
+            Some(all) if is_complete(&all) => return Ok(Some(all)),
+            Some(_) => {
+                let count = inspector.topic(&shape.rollup.topic).await?.partitions;
+                store.add_partitions(shape, count, now_us()).await?;
+            }
+            None => {
+                let topic = beginning(plan, inspector, &shape.rollup).await?;
+                store.begin_partitions(shape, &topic, now_us()).await?;
+            }
+        }
+        Ok(store.checkpoints(shape, partitions).await?.filter(is_complete))
     }
 
     async fn flush(&mut self, flushes: Vec<Flush>) {

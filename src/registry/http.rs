@@ -1,6 +1,5 @@
 //! Requests to the registry, and what their failures mean.
 
-use std::error::Error;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,6 +11,7 @@ use url::Url;
 
 use crate::config::RegistrySettings;
 use crate::decode::MAX_EVENT_BYTES;
+use crate::request::root_cause;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
@@ -164,11 +164,4 @@ fn unreachable(error: reqwest::Error) -> Failure {
         ""
     };
     Failure::Other(format!("it can't be reached: {cause}{advice}"))
-}
-
-/// The outer errors only say that a request failed, and to which URL, secrets included.
-fn root_cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
 }

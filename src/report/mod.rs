@@ -16,7 +16,6 @@ use crate::expr::Problem;
 use crate::rollup::{Rollup, Shape, bucket_text};
 use crate::store::books::buckets;
 use crate::store::books::rollups::{self, Registration};
-use crate::store::has_books;
 use crate::store::sql::{Datum, Fields, P, SqlType, Transaction};
 use sheet::Entry;
 
@@ -36,7 +35,7 @@ pub fn usage(Problem { message, help }: Problem) -> Error {
 
 /// Fails, with the remedy, unless the database holds the rollup as this configuration has it.
 async fn registration(tx: &mut Transaction, shape: &Shape) -> Result<Registration> {
-    let stored = if has_books(tx).await? { rollups::read(tx, shape.name()).await? } else { None };
+    let stored = rollups::find(tx, shape.name()).await?;
     Ok(rollups::matching(stored, shape)?)
 }
 

@@ -20,7 +20,7 @@ use crate::rollup::{Rollup, Shape};
 use crate::store::books::buckets::{self, Span};
 use crate::store::books::rollups;
 use crate::store::sql::{Datum, Mode, Transaction};
-use crate::store::{self, Books, Store, has_books};
+use crate::store::{self, Books, Store};
 
 /// Kafka is taken to be down if it has not described a topic by then.
 const KAFKA_PATIENCE: Duration = Duration::from_secs(1);
@@ -153,30 +153,22 @@ async fn ends(inspector: &Inspector, name: &str) -> kafka::Result<Ends> {
     tokio::time::timeout(2 * KAFKA_PATIENCE, ask).await.unwrap_or_else(silent)
 }
 
-async fn stored(tx: &mut Transaction, rollup: &Arc<Rollup>) -> Result<Stored> {
-    let (name, shape) = (&rollup.name, Shape::of(rollup));
-    let registration = match if has_books(tx).await? {
-        rollups::read(tx, name).await
-    } else {
-        Ok(None)
-    } {
-        Ok(Some(registration)) => registration,
-        Ok(None) => {
-            return Ok(Stored::lacking(State::NotStarted, rollups::matching(None, &shape).err()));
-        }
-        Err(error @ store::Error::Damaged(_)) => {
-            return Ok(Stored::lacking(State::Damaged, Some(error)));
-        }
-        Err(error) => return Err(error.into()),
+async fn stored(tx: &mut Transaction, rollup: &Arc<Rollup>) -> store::Result<Stored> {
+    match read_books(tx, rollup).await {
+        Err(error @ store::Error::Damaged(_)) => Ok(Stored::lacking(State::Damaged, Some(error))),
+        stored => stored,
+    }
+}
+
+async fn read_books(tx: &mut Transaction, rollup: &Arc<Rollup>) -> store::Result<Stored> {
+    let name = &rollup.name;
+    let registration = rollups::find(tx, name).await?;
+    let mismatch = rollups::matching(registration.clone(), &Shape::of(rollup)).err();
+    let Some(registration) = registration else {
+        return Ok(Stored::lacking(State::NotStarted, mismatch));
     };
     let partial = buckets::spans(tx, name, registration.first_live(rollup), "partial").await?;
-    let mismatch = rollups::matching(Some(registration.clone()), &shape).err();
-    let books = match Books::of(tx, name, registration).await {
-        Err(error @ store::Error::Damaged(_)) => {
-            return Ok(Stored::lacking(State::Damaged, Some(error)));
-        }
-        books => books?,
-    };
+    let books = Books::of(tx, name, registration).await?;
     let damage = books.imbalance(name).map(|text| (State::Damaged, Problem::of(&text)));
     let problem =
         damage.or(mismatch.map(|error| (State::Mismatched, Problem::of(&error.to_string()))));

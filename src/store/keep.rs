@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::books::buckets::Span;
 use super::books::rollups::{self, Registration};
-use super::books::{has_books, history, progress};
+use super::books::{history, progress};
 use super::sql::{Datum, Fields, Mode, P, SqlType, Transaction};
 use super::{Changes, Error, Layout, Result, Store};
 use crate::config::duration_text;
@@ -43,7 +43,6 @@ pub(super) async fn to_store(
     now_us: i64,
 ) -> Result<Option<i64>> {
     let (name, wanted) = (shape.name(), shape.rollup.keep.map(micros));
-    let is_upgrade = stored.events_forgotten.is_none();
     match changes {
         Changes::Deploy { .. } => match loss(tx, shape, stored, now_us).await? {
             None => Ok(wanted),
@@ -52,7 +51,7 @@ pub(super) async fn to_store(
                 describe(&shape.rollup, "would delete", &loss)
             ))),
         },
-        _ if is_upgrade && pruned_by(tx, shape, stored).await? => Ok(wanted),
+        _ if !stored.is_upgraded() && pruned_by(tx, shape, stored).await? => Ok(wanted),
         Changes::Command => Ok(longer(stored.keep_us, wanted)),
         // `migrate` stores it together with its record.
         Changes::Resume { .. } | Changes::Migrate => Ok(stored.keep_us),
@@ -86,9 +85,8 @@ async fn loss(
     let first_kept = cutoff(rollup, stored.keep_us, now_us).max(stored.first_live(rollup));
     let end = cutoff(rollup, rollup.keep.map(micros), now_us);
     let Some(end) = end.filter(|end| Some(*end) > first_kept) else { return Ok(None) };
-    let is_upgrade = stored.events_forgotten.is_none();
     if tx.columns_of(shape.name()).await?.is_empty()
-        || is_upgrade && pruned_by(tx, shape, stored).await?
+        || !stored.is_upgraded() && pruned_by(tx, shape, stored).await?
     {
         return Ok(None);
     }
@@ -120,8 +118,7 @@ impl Store {
     pub async fn keep_loss(&self, shape: &Arc<Shape>, now_us: i64) -> Result<Option<String>> {
         let mut tx = self.begin(Mode::Snapshot).await?;
         let mut lost = None;
-        if has_books(&mut tx).await?
-            && let Some(stored) = rollups::read(&mut tx, shape.name()).await?
+        if let Some(stored) = rollups::find(&mut tx, shape.name()).await?
             && !shape.definition.change_from(&stored.definition).reshapes_table
         {
             lost = loss(&mut tx, shape, &stored, now_us).await?;

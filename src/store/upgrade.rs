@@ -107,8 +107,7 @@ impl Store {
     pub(super) async fn finish_upgrade(&self, shape: &Arc<Shape>, now_us: i64) -> Result<()> {
         let name = shape.name();
         let mut tx = self.begin(Mode::Snapshot).await?;
-        let is_done =
-            rollups::read(&mut tx, name).await?.is_none_or(|it| it.events_forgotten.is_some());
+        let is_done = rollups::read(&mut tx, name).await?.is_none_or(|it| it.is_upgraded());
         tx.commit().await?;
         if is_done {
             return Ok(());
@@ -119,7 +118,7 @@ impl Store {
             let mut tx = self.begin(Mode::SlowWrite).await?;
             tx.take_time().await?;
             let stored = rollups::matching(rollups::lock(&mut tx, name).await?, shape)?;
-            if stored.events_forgotten.is_some() {
+            if stored.is_upgraded() {
                 return tx.commit().await;
             }
             let some = format!(

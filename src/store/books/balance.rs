@@ -21,8 +21,7 @@ pub struct Books {
 impl Books {
     /// The transaction must be a snapshot.
     pub async fn read(tx: &mut Transaction, shape: &Shape) -> Result<Self> {
-        let stored =
-            if has_books(tx).await? { rollups::read(tx, shape.name()).await? } else { None };
+        let stored = rollups::find(tx, shape.name()).await?;
         Self::of(tx, shape.name(), rollups::matching(stored, shape)?).await
     }
 

@@ -73,6 +73,10 @@ impl Registration {
         }
     }
 
+    pub fn is_upgraded(&self) -> bool {
+        self.events_forgotten.is_some()
+    }
+
     pub fn start_time(&self) -> i64 {
         if let Start::At(time) = self.start { time } else { i64::MIN }
     }
@@ -137,6 +141,11 @@ pub async fn read(tx: &mut Transaction, rollup: &str) -> Result<Option<Registrat
     select(tx, rollup, "").await
 }
 
+/// Like [`read`], in a database that may have no books yet, or those of format 1.
+pub async fn find(tx: &mut Transaction, rollup: &str) -> Result<Option<Registration>> {
+    if super::has_books(tx).await? { read(tx, rollup).await } else { Ok(None) }
+}
+
 /// Keeps the registration from changing, and lets flushes go on.
 pub async fn hold(tx: &mut Transaction, rollup: &str) -> Result<Option<Registration>> {
     select(tx, rollup, tx.dialect().for_update()).await
@@ -187,7 +196,7 @@ pub fn matching(registration: Option<Registration>, shape: &Shape) -> Result<Reg
 /// The same, if it is also of the present storage format.
 pub fn writable(registration: Option<Registration>, shape: &Shape) -> Result<Registration> {
     let registration = matching(registration, shape)?;
-    registration.events_forgotten.map(|_| registration).ok_or_else(Error::not_upgraded)
+    if registration.is_upgraded() { Ok(registration) } else { Err(Error::not_upgraded()) }
 }
 
 async fn select(tx: &mut Transaction, rollup: &str, lock: &str) -> Result<Option<Registration>> {
