@@ -193,24 +193,32 @@ fn a_broker_that_restarts_is_waited_for() {
 #[test]
 fn events_wait_until_kafka_confirms_that_their_topic_is_the_same() {
     let setup = Setup::new(Engine::Postgres, 1, USAGE);
-    let (broker, database) = (Proxy::to_broker(&setup.topic), Proxy::to_database(&setup.database));
-    let config = setup.config.with_brokers(&broker.address).with_database(&database.address);
+    let broker = Proxy::to_broker(&setup.topic);
+    let config = setup.config.with_brokers(&broker.address).with("database.timeout = '5m'");
     let service = config.with_kafka(&[("session.timeout.ms", "60000")]).start();
     setup.send(10);
     setup.wait_until_read();
     // An earlier flush keeps the writer busy while the events are read.
-    database.set(Fault::Down);
-    database.wait_for_hits(1);
+    setup.database.execute(
+        "CREATE TABLE gate AS SELECT 1 AS closed;
+         CREATE FUNCTION wait_at_gate() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN
+           WHILE EXISTS (SELECT FROM gate) LOOP PERFORM pg_sleep(0.05); END LOOP; RETURN NEW; END';
+         CREATE TRIGGER waits BEFORE INSERT ON daily FOR EACH ROW EXECUTE FUNCTION wait_at_gate()",
+    );
+    setup.send(1);
+    let sleepers = "SELECT count(*) FROM pg_stat_activity
+                    WHERE datname = current_database() AND wait_event = 'PgSleep'";
+    wait_until("a flush to reach the gate", || setup.database.number(sleepers) > 0);
     setup.topic.send(new_customers(0..2000));
     service.wait_for_metric("tallyfold_memory_bytes{budget=\"totals\"", |bytes| bytes > 100_000.0);
 
     broker.set(Fault::Down);
-    database.set(Fault::None);
-    service.wait_for_metric("tallyfold_service_up{service=\"database\"", |up| up == 1.0);
+    setup.database.execute("DELETE FROM gate");
+    setup.wait_for_events("daily", 11);
     service.wait_for_metric("tallyfold_service_up{service=\"kafka\"", |up| up == 0.0);
     // Time enough to give up on Kafka, if it were going to.
     std::thread::sleep(std::time::Duration::from_secs(5));
-    assert_eq!(setup.events_read("daily"), 10);
+    assert_eq!(setup.events_read("daily"), 11);
     broker.set(Fault::None);
     setup.assert_exact();
 }

@@ -1,6 +1,6 @@
 //! Kafka's fetch messages, from version 15 on, as far as the proxy meddles with them.
 
-use std::io::Read;
+use std::io::{self, Read};
 
 use memchr::memmem;
 
@@ -13,19 +13,13 @@ pub fn fetch_wait_ms(request: &[u8]) -> Option<u32> {
     Some(u32::from_be_bytes(*body.first_chunk()?))
 }
 
-/// Reads on until `buffer`, which has `filled` bytes, ends where a reply does. Gives that length.
-pub fn complete_reply(mut from: impl Read, buffer: &mut [u8], mut filled: usize) -> usize {
-    let mut end = 0;
-    while end != filled {
-        if let Some(size) = buffer[..filled].get(end..).and_then(<[u8]>::first_chunk) {
-            end += 4 + u32::from_be_bytes(*size) as usize;
-        } else if let Ok(more @ 1..) = from.read(&mut buffer[filled..]) {
-            filled += more;
-        } else {
-            break;
-        }
-    }
-    filled
+/// Reads one request or reply, and gives its length.
+pub fn read_message(mut from: impl Read, buffer: &mut Vec<u8>) -> io::Result<usize> {
+    let mut size = [0; 4];
+    from.read_exact(&mut size)?;
+    buffer.resize(4 + u32::from_be_bytes(size) as usize, 0);
+    buffer[..4].copy_from_slice(&size);
+    from.read_exact(&mut buffer[4..]).map(|()| buffer.len())
 }
 
 /// Empties a short reply for one partition, if its records hold `text`. The reply keeps its

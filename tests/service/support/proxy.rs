@@ -1,6 +1,7 @@
 //! A TCP proxy that breaks the way to a database or a broker.
 
-use std::io::{Read, Write};
+use std::collections::HashSet;
+use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
@@ -8,7 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use memchr::memmem;
 use url::Url;
 
-use super::fetch::{complete_reply, fetch_wait_ms, withhold_records};
+use super::fetch::{fetch_wait_ms, read_message, withhold_records};
 use super::{Database, Topic, wait_until};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -65,8 +66,8 @@ struct Link {
     writing: AtomicBool,
     committing: AtomicBool,
     silent: AtomicBool,
-    /// The last request is a fetch that may wait for a second at most.
-    hurried: AtomicBool,
+    /// The correlation ids of the fetches that may wait for a second at most.
+    hurried: Mutex<HashSet<Vec<u8>>>,
 }
 
 impl Proxy {
@@ -155,13 +156,10 @@ impl Shared {
     }
 
     fn relay(&self, link: &Link, is_request: bool) {
-        let (mut from, mut to) =
+        let (from, mut to) =
             if is_request { (&link.client, &link.server) } else { (&link.server, &link.client) };
         let mut buffer = vec![0; 1 << 16];
-        while let Ok(mut length @ 1..) = from.read(&mut buffer) {
-            if !is_request && matches!(self.state().fault, Fault::SlowStorage(_)) {
-                length = complete_reply(from, &mut buffer, length);
-            }
+        while let Ok(length @ 1..) = self.read(from, &mut buffer) {
             let chunk = &mut buffer[..length];
             if !self.meddle(link, is_request, chunk)
                 || !link.silent.load(SeqCst) && to.write_all(chunk).is_err()
@@ -172,6 +170,11 @@ impl Shared {
         if !link.silent.load(SeqCst) {
             let _ = (from.shutdown(Shutdown::Both), to.shutdown(Shutdown::Both));
         }
+    }
+
+    /// A broker's messages are read one by one, since clients send several without waiting.
+    fn read(&self, mut from: &TcpStream, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        if self.advertised.is_some() { read_message(from, buffer) } else { from.read(buffer) }
     }
 
     /// Applies the fault to what was just read. False: close the connection.
@@ -198,13 +201,18 @@ impl Shared {
             Fault::Swallow => !link.silent.swap(true, SeqCst),
             Fault::HoldCommit => is_commit,
             Fault::HoldCommitReply | Fault::DropCommitReply => is_commit_reply,
-            Fault::FailOffsetCommits => is_request && misspell_offset_commits(chunk, &self.topic),
+            Fault::FailOffsetCommits => {
+                is_request && is_offset_commit(chunk) && misspell(chunk, &self.topic)
+            }
             Fault::Damage(text) => !is_request && misspell(chunk, text),
             Fault::SlowStorage(_) if is_request => {
-                link.hurried.store(fetch_wait_ms(chunk).is_some_and(|ms| ms <= 1000), SeqCst);
+                let is_hurried = fetch_wait_ms(chunk).is_some_and(|ms| ms <= 1000);
+                link.hurried.lock().unwrap().extend(is_hurried.then(|| chunk[8..12].to_vec()));
                 false
             }
-            Fault::SlowStorage(text) => link.hurried.load(SeqCst) && withhold_records(chunk, text),
+            Fault::SlowStorage(text) => {
+                link.hurried.lock().unwrap().remove(&chunk[4..8]) && withhold_records(chunk, text)
+            }
         };
         state.hits += usize::from(strikes);
         if strikes && matches!(fault, Fault::HoldCommit | Fault::HoldCommitReply) {
@@ -218,14 +226,6 @@ fn misspell(bytes: &mut [u8], text: &str) -> bool {
     memmem::find(bytes, text.as_bytes()).map(|at| bytes[at] = b'_').is_some()
 }
 
-fn misspell_offset_commits(mut requests: &mut [u8], topic: &str) -> bool {
-    const OFFSET_COMMIT: [u8; 2] = [0, 8];
-    let mut found = false;
-    while let Some(length) = requests.first_chunk().map(|length| u32::from_be_bytes(*length))
-        && let Some((request, rest)) = requests.split_at_mut_checked(4 + length as usize)
-    {
-        found |= request[4..].starts_with(&OFFSET_COMMIT) && misspell(request, topic);
-        requests = rest;
-    }
-    found
+fn is_offset_commit(request: &[u8]) -> bool {
+    request[4..].starts_with(&[0, 8])
 }
