@@ -1,7 +1,9 @@
 //! Why a command that joins several services failed.
 
 use crate::config::ConfigError;
-use crate::{kafka, store};
+use crate::core::problem::Problem;
+use crate::services::registry::RegistryError;
+use crate::services::{kafka, store};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -14,15 +16,41 @@ pub enum Error {
     #[error(transparent)]
     Config(#[from] Box<ConfigError>),
     #[error(transparent)]
-    Registry(#[from] crate::registry::RegistryError),
+    Registry(#[from] RegistryError),
     /// The command line or the configuration is at fault.
-    #[error("{0}")]
-    Usage(String),
-    #[error("{0}")]
-    Failed(String),
+    #[error(transparent)]
+    Usage(Problem),
+    #[error(transparent)]
+    Failed(#[from] Problem),
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        error.problem()
+    }
 }
 
 impl Error {
+    pub fn usage(problem: impl Into<Problem>) -> Self {
+        Self::Usage(problem.into())
+    }
+
+    pub fn failed(problem: impl Into<Problem>) -> Self {
+        Self::Failed(problem.into())
+    }
+
+    pub fn problem(&self) -> Problem {
+        match self {
+            Error::Store(error) => error.problem(),
+            Error::Kafka(error) => error.problem(),
+            Error::Config(error) => {
+                Problem { message: error.to_string(), ..error.problem().clone() }
+            }
+            Error::Registry(error) => error.to_string().into(),
+            Error::Usage(problem) | Error::Failed(problem) => problem.clone(),
+        }
+    }
+
     pub fn is_usage(&self) -> bool {
         matches!(
             self,

@@ -6,8 +6,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 // It links only with the option that `build.rs` gives the binary.
 #[cfg(target_os = "linux")]
-#[path = "kafka/raw/corrupt_batch.rs"]
-mod corrupt_batch;
+#[path = "services/kafka/raw/wrapped.rs"]
+mod wrapped;
 
 fn main() -> std::process::ExitCode {
     // By default freed memory is kept for seconds, on top of the budgets.

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tallyfold::kafka::{Reader, Run};
+use tallyfold::core::pipeline::Fetched;
+use tallyfold::services::kafka::Reader;
 
 use crate::Result;
 
@@ -20,16 +21,16 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result {
     let plan = tallyfold::config::load(&options.config)?;
-    let mut reader = Reader::new(&plan.kafka)?;
+    let mut reader = Reader::new(&plan.kafka, 1)?;
     for partition in 0..options.partitions {
         reader.read_from(&plan.streams[0].topic, partition, 0)?;
     }
     let (mut events, mut failure) = (0, None);
     while events < options.events {
         let was_busy = reader.read(|_, _, run| match run {
-            Run::Records(records) => events += records.len(),
-            Run::End(_) => {}
-            Run::Failed(failed) => failure = Some(failed.cause),
+            Fetched::Records(records) => events += records.len(),
+            Fetched::End(_) => {}
+            Fetched::Failed(failed) => failure = Some(failed.cause),
         });
         if let Some(cause) = failure {
             return Err(cause.into());

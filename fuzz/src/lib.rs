@@ -1,15 +1,16 @@
 //! What the fuzz targets check. The product's pure modules are included by path, so that its Kafka
 //! client and TLS library are not built.
 
-#[path = "../../src/decode/mod.rs"]
-pub mod decode;
-#[path = "../../src/value/mod.rs"]
-pub mod value;
+#[path = "../../src/core"]
+pub mod core {
+    pub mod decode;
+    pub mod value;
+}
 
 use std::sync::Arc;
 
-use decode::{Decoder, Encoding, Format, OwnedRecord, RegistrySchemas, SchemaId, WriterSchema};
-use value::{Field, FieldType, Row, TimeUnit, Value, members};
+use crate::core::decode::{Decoder, Encoding, Format, OwnedRecord, RegistrySchemas, SchemaId, WriterSchema};
+use crate::core::value::{Field, FieldType, Row, TimeUnit, Value, members};
 
 const PATHS: &str = "number text flag ratio time local day price big id color either either.number \
     labels.a labels.b.text list numbered.-1.text inner.text inner.inner.time";

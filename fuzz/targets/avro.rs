@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use tallyfold_fuzz::{Subject, decode::Format};
+use tallyfold_fuzz::{Subject, core::decode::Format};
 
 const SCHEMA: &str = include_str!("../../tests/formats/schemas/everything.avsc");
 

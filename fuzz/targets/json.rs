@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use tallyfold_fuzz::{Subject, decode::Format};
+use tallyfold_fuzz::{Subject, core::decode::Format};
 
 thread_local! {
     static SUBJECT: RefCell<Subject> = Subject::new(Format::Json, None).into();

@@ -4,12 +4,12 @@ use super::confirm::Consent;
 use super::findings::some_of;
 use super::table::printable;
 use super::{Common, print};
+use crate::commands::report::rollup_named;
 use crate::config::Needs;
+use crate::core::rollup::{Shape, bucket_text};
 use crate::error::Result;
-use crate::pipeline::now_us;
-use crate::report::rollup_named;
-use crate::rollup::{Shape, bucket_text};
-use crate::store::Store;
+use crate::services::clock::now_us;
+use crate::services::store::Store;
 
 /// Take rows that were edited or added by hand as right, so that `verify` passes them
 #[derive(clap::Args)]

@@ -3,13 +3,13 @@
 use indicatif::ProgressBar;
 
 use super::{Common, parse_time, print, table};
+use crate::commands::recount::{KafkaLog, Resume, Resumed, accept_gap};
+use crate::commands::report::rollup_named;
 use crate::config::Needs;
+use crate::core::rollup::Shape;
 use crate::error::Result;
-use crate::pipeline::now_us;
-use crate::recount::{KafkaLog, Resume, Resumed, accept_gap};
-use crate::report::rollup_named;
-use crate::rollup::Shape;
-use crate::store::Store;
+use crate::services::clock::now_us;
+use crate::services::store::Store;
 
 /// Resume a rollup's stopped partitions, and record what was lost
 #[derive(clap::Args)]

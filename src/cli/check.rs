@@ -1,7 +1,7 @@
 //! `tallyfold check`
 
 use super::{Common, print, table};
-use crate::check::{self, Finding, Level};
+use crate::commands::check::{self, Finding, Level};
 use crate::config::Needs;
 use crate::error::{Error, Result};
 
@@ -41,7 +41,7 @@ impl Args {
         let plan = common.plan(if self.offline { Needs::Nothing } else { Needs::Everything });
         let plan = plan.inspect_err(|error| {
             if self.json {
-                let _ = print_json(&[Finding::problem("configuration", error)]);
+                let _ = print_json(&[Finding::problem("configuration", error.problem())]);
             }
         })?;
         let mut findings = check::configuration(&plan, &common.config);
@@ -56,7 +56,7 @@ impl Args {
         match findings.iter().filter(|finding| finding.level == Level::Problem).count() {
             0 => Ok(()),
             1 => Err(Error::Failed("found 1 problem".into())),
-            problems => Err(Error::Failed(format!("found {problems} problems"))),
+            problems => Err(Error::failed(format!("found {problems} problems"))),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::io::{IsTerminal, stdin};
 
 use super::print;
 use super::table::printable;
+use crate::core::problem::Problem;
 use crate::error::{Error, Result};
 
 #[derive(clap::Args)]
@@ -29,7 +30,9 @@ impl Consent {
         }
         match self.yes || ["y", "yes"].contains(&&*answer.trim().to_lowercase()) {
             true => Ok(()),
-            false => Err(Error::Usage("nothing was changed\nhelp: add --yes to go ahead".into())),
+            false => {
+                Err(Error::Usage(Problem::new("nothing was changed").help("add --yes to go ahead")))
+            }
         }
     }
 }

@@ -2,11 +2,10 @@
 
 use super::{Common, print};
 use crate::config::Needs;
+use crate::core::rollup::Shape;
 use crate::error::Result;
-use crate::pipeline::now_us;
-use crate::rollup::Shape;
-use crate::store::sql::{Dialect, Engine};
-use crate::store::{self, Changes, Store, books};
+use crate::services::clock::now_us;
+use crate::services::store::{self, Changes, Store};
 
 /// Print the SQL that creates or updates the tables, and the rights needed
 #[derive(clap::Args)]
@@ -39,27 +38,6 @@ impl Args {
         for step in steps {
             print(format_args!("BEGIN;\n{};\nCOMMIT;\n", step.statements.join(";\n")))?;
         }
-        let own = books::tables().map(|table| table.name.as_str());
-        print(rights(
-            store.dialect(),
-            own.into_iter().chain(shapes.iter().map(|shape| shape.name())),
-        ))
+        print(store.grants(&shapes))
     }
-}
-
-/// As comments, since only the DBA knows the role's name.
-fn rights<'a>(dialect: &Dialect, tables: impl Iterator<Item = &'a str>) -> String {
-    if dialect.engine == Engine::Sqlite {
-        return "-- tallyfold needs to write to the database's file and to its folder.".into();
-    }
-    let schema =
-        dialect.schema.iter().map(|name| format!("GRANT USAGE ON SCHEMA {}", dialect.quote(name)));
-    let tables = tables
-        .map(|name| format!("GRANT SELECT, INSERT, UPDATE, DELETE ON {}", dialect.table(name)));
-    let grants = schema
-        .chain(tables)
-        .map(|grant| format!("{grant} TO tallyfold;").replace(['\n', '\r'], "\n-- "));
-    grants.fold("-- The role in `database.url` needs these rights:".into(), |all, grant| {
-        all + "\n-- " + &grant
-    })
 }

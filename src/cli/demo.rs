@@ -7,10 +7,11 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use super::{print, progress_bar, signals, table};
-use crate::demo::{Source, Stage};
+use crate::commands::demo::{Source, Stage};
+use crate::commands::http;
+use crate::commands::run::{self, Health, Mode};
 use crate::error::{Error, Result};
-use crate::http;
-use crate::pipeline::{self, Health, Mode, now_us};
+use crate::services::clock::now_us;
 
 const LIVE_HISTORY: u64 = 50_000;
 const LIVE_PAUSE: Duration = Duration::from_millis(50);
@@ -41,7 +42,7 @@ impl Args {
             }
         };
         let service =
-            pipeline::run(stage.plan.clone(), Mode::Forever, health.clone(), is_over.notified());
+            run::run(stage.plan.clone(), Mode::Forever, health.clone(), is_over.notified());
         let mut service = std::pin::pin!(service);
         let outcome = tokio::select! {
             outcome = show => outcome,
@@ -64,7 +65,7 @@ async fn count_and_check(stage: &Stage, events: u64) -> Result<()> {
         return print("Checked: every row matches the totals worked out from the events sent.");
     }
     print(differences[..differences.len().min(20)].join("\n"))?;
-    Err(Error::Failed(format!("the tables differ in {} places", differences.len())))
+    Err(Error::failed(format!("the tables differ in {} places", differences.len())))
 }
 
 async fn trickle(stage: &Stage, health: Arc<Health>) -> Result<()> {

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use indicatif::ProgressBar;
 
 use super::progress_bar;
+use crate::commands::input::Input;
 use crate::config::{Plan, Stream};
-use crate::decode::{Decoder, Encoding, OwnedRecord, Undecoded};
+use crate::core::decode::{Decoder, Encoding, OwnedRecord, Undecoded};
+use crate::core::problem::Problem;
+use crate::core::value::{Field, FieldType, Row, Source, Value};
 use crate::error::{Error, Result};
-use crate::expr::Problem;
-use crate::input::Input;
-use crate::value::{Field, FieldType, Row, Source, Value};
 
 #[derive(clap::Args)]
 pub struct EventFile {
@@ -48,7 +48,7 @@ impl EventFile {
             }
             None => (Input::open(&self.file), ProgressBar::hidden()),
         };
-        Ok((input.map_err(|error| Error::Usage(error.to_string()))?, bar))
+        Ok((input.map_err(|error| Error::usage(error.to_string()))?, bar))
     }
 
     /// `encoding` is that of the file.

@@ -1,12 +1,18 @@
 //! What a recount found, as `verify` and `rebuild` report it.
 
-use serde::Serialize;
+use std::cell::RefCell;
+
+use serde::ser::{Error as _, SerializeSeq};
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
 
 use super::table::printable;
-use crate::recount::{Difference, Findings};
-use crate::report::sheet::{Entry, show, visible_columns};
-use crate::rollup::{Shape, bucket_text};
-use crate::store::sql::Datum;
+use crate::commands::recount::{Difference, Findings};
+use crate::commands::report::sheet::{Entry, show, visible_columns};
+use crate::core::problem::Problem;
+use crate::core::rollup::{Shape, bucket_text};
+use crate::services::spill::Spill;
+use crate::services::store::Datum;
 
 /// Buckets beyond this many are counted, not named, in text.
 const BUCKETS_NAMED: usize = 10;
@@ -29,9 +35,36 @@ pub struct Report {
     unverifiable_rows: u64,
     unchecked_measures: Vec<String>,
     events_newly_rejected: i64,
-    damage: Option<String>,
+    #[serde(serialize_with = "as_text")]
+    damage: Option<Problem>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub differences: Option<Vec<RowDifference>>,
+    pub differences: Option<Differences>,
+}
+
+fn as_text<S: Serializer>(problem: &Option<Problem>, out: S) -> Result<S::Ok, S::Error> {
+    problem.as_ref().map(Problem::to_string).serialize(out)
+}
+
+/// Every row of a table can differ, so they wait on disk, as JSON. They are written once.
+#[derive(Default)]
+pub struct Differences(RefCell<Spill>);
+
+impl Differences {
+    pub fn push(&mut self, difference: &RowDifference) -> Result<(), Problem> {
+        self.0.get_mut().push(0, &serde_json::to_string(difference).expect("keys are text"))
+    }
+}
+
+impl Serialize for Differences {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let mut list = out.serialize_seq(None)?;
+        while let Some(some) = self.0.borrow_mut().pop::<String>(0).map_err(S::Error::custom)? {
+            for json in some {
+                list.serialize_element(&RawValue::from_string(json).map_err(S::Error::custom)?)?;
+            }
+        }
+        list.end()
+    }
 }
 
 type Named = indexmap::IndexMap<String, Entry>;
@@ -111,28 +144,25 @@ impl Report {
     }
 
     /// What is wrong that a rebuild does not mend, and what to do.
-    pub fn unmendable(&self) -> Option<String> {
+    pub fn unmendable(&self) -> Option<Problem> {
         let (name, buckets) =
             (&self.rollup, [&self.edited_buckets[..], &self.unknown_buckets].concat());
         (!buckets.is_empty()).then(|| {
-            format!(
-                "{name} has rows that are not as tallyfold wrote them, and no recount can replace them: {}\n\
-                 help: put them back from a backup; or, if the edits are meant, run `tallyfold accept-edits {name}`",
-                some_of(&buckets)
-            )
+            Problem::new(format!("{name} has rows that are not as tallyfold wrote them, and no recount can replace them: {}", some_of(&buckets))).help(format!("put them back from a backup; or, if the edits are meant, run `tallyfold accept-edits {name}`"))
         })
     }
 
     /// Why `verify` fails, if it does.
-    pub fn fault(&self) -> Option<String> {
+    pub fn fault(&self) -> Option<Problem> {
         let name = &self.rollup;
         let differs = self.rows_added + self.rows_changed + self.rows_deleted > 0
             || !self.buckets_with_wrong_books.is_empty();
         let mendable = differs.then(|| {
-            format!("{name} differs from its events\nhelp: `tallyfold rebuild {name}` mends what Kafka holds in full; --dry-run shows how")
+            Problem::new(format!("{name} differs from its events")).help(format!(
+                "`tallyfold rebuild {name}` mends what Kafka holds in full; --dry-run shows how"
+            ))
         });
-        let faults: Vec<_> = mendable.into_iter().chain(self.unmendable()).collect();
-        self.damage.clone().or((!faults.is_empty()).then(|| faults.join("\n")))
+        self.damage.clone().or(Problem::all(mendable.into_iter().chain(self.unmendable())))
     }
 }
 
@@ -145,10 +175,7 @@ pub fn some_of(buckets: &[String]) -> String {
 impl RowDifference {
     pub fn of(Difference { layout, stored, recounted, columns }: &Difference<'_>) -> Self {
         let named = |row: &[Datum<'_>], columns: &[usize]| {
-            columns
-                .iter()
-                .map(|at| (layout.table.columns[*at].name.clone(), show(&row[*at])))
-                .collect()
+            columns.iter().map(|at| (layout.column_name(*at).into(), show(&row[*at]))).collect()
         };
         let visible = visible_columns(layout);
         let (key, measures) = visible.split_at(layout.shape.key_kinds.len());

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::{print, table};
-use crate::check;
+use crate::commands::check;
+use crate::commands::init::{self, Services, Topic};
 use crate::config::{self, Needs, Plan};
-use crate::decode::{Encoding, Format};
+use crate::core::decode::{Encoding, Format};
 use crate::error::{Error, Result};
-use crate::init::{self, Services, Topic};
-use crate::kafka::Sample;
-use crate::registry::Registry;
+use crate::services::kafka::Sample;
+use crate::services::registry::Registry;
 
 /// Print a configuration for a topic, from a sample of its events
 #[derive(clap::Args)]
@@ -67,7 +67,7 @@ impl Args {
             toml::Value::from(self.topic.as_str()),
         );
         let plan =
-            parse(&services, &stand_in).map_err(|error| Error::Usage(option_fault(&error)))?;
+            parse(&services, &stand_in).map_err(|error| Error::Usage(error.problem().clone()))?;
         let registry = Registry::of(&plan)?.map(|it| it.for_sample(&self.topic));
         let sample = Sample::take(&plan.kafka, &self.topic, self.sample.events).await?;
 
@@ -122,7 +122,7 @@ impl Args {
         let format = if is_proto { Format::Protobuf } else { Format::Avro };
         Encoding::load(format, &self.schemas, self.message.as_deref())
             .map(Some)
-            .map_err(Error::Usage)
+            .map_err(Error::usage)
     }
 }
 
@@ -136,10 +136,4 @@ fn parse(services: &Services, rest: &str) -> std::result::Result<Plan, config::C
         None => std::env::var(name).ok().filter(|_| name != "DATABASE_URL"),
     };
     config::parse_for(Needs::Kafka, &format!("{}{rest}", services.text), "", Path::new(""), env)
-}
-
-/// Without the line, which is in a file that the user has never seen.
-fn option_fault(error: &config::ConfigError) -> String {
-    let problem = error.problem();
-    problem.help.as_ref().map_or(problem.message.clone(), |help| format!("{problem}\nhelp: {help}"))
 }

@@ -3,12 +3,12 @@
 use super::confirm::Consent;
 use super::table::printable;
 use super::{Common, print};
+use crate::commands::report::rollup_named;
 use crate::config::Needs;
+use crate::core::rollup::Shape;
 use crate::error::Result;
-use crate::pipeline::now_us;
-use crate::report::rollup_named;
-use crate::rollup::Shape;
-use crate::store::{self, Changes, Store};
+use crate::services::clock::now_us;
+use crate::services::store::{self, Changes, Store};
 
 /// Store a change that `run` won't make unasked, such as a `keep` that deletes rows
 #[derive(clap::Args)]

@@ -33,8 +33,8 @@ use std::sync::Arc;
 use clap::{Parser, Subcommand};
 
 use crate::config::{self, Needs, Plan};
+use crate::core::rollup::Rollup;
 use crate::error::{Error, Result};
-use crate::rollup::Rollup;
 use logging::LogFormat;
 
 /// Turns Kafka events into always-current totals in your SQL database, exactly once.
@@ -150,8 +150,8 @@ pub fn main() -> ExitCode {
 
 /// An option's date or time, in microseconds. Without an offset it is in the rollup's zone.
 fn parse_time(text: &str, rollup: &Rollup) -> Result<i64> {
-    let time = crate::expr::parse_instant(text, &rollup.time_zone);
-    time.map(|time| time.as_microsecond()).map_err(crate::report::usage)
+    let time = crate::core::expr::parse_instant(text, &rollup.time_zone);
+    time.map(|time| time.as_microsecond()).map_err(Error::usage)
 }
 
 /// Writes a line to standard output.
@@ -164,7 +164,7 @@ fn print(text: impl std::fmt::Display) -> Result<()> {
 fn written(outcome: std::io::Result<()>) -> Result<()> {
     match outcome {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Error::Failed(format!("can't write the output: {error}")))
+            Err(Error::failed(format!("can't write the output: {error}")))
         }
         _ => Ok(()),
     }

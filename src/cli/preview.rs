@@ -7,15 +7,15 @@ use serde::Serialize;
 
 use super::event_file::EventFile;
 use super::{Common, print, table};
+use crate::commands::report::sheet::Sheet;
+use crate::commands::trial::{Rejects, Trial, Tried};
 use crate::config::{Needs, Stream};
-use crate::decode::{Format, OwnedRecord};
-use crate::encode::Encoder;
+use crate::core::decode::{Format, OwnedRecord};
+use crate::core::encode::Encoder;
+use crate::core::rollup::Rollup;
+use crate::core::value::{FieldType, Source};
 use crate::error::{Error, Result};
-use crate::pipeline::now_us;
-use crate::report::sheet::Sheet;
-use crate::rollup::Rollup;
-use crate::trial::{Outcome, Rejects, Trial};
-use crate::value::{FieldType, Source};
+use crate::services::clock::now_us;
 
 const ROWS_ON_A_TERMINAL: usize = 100;
 const BATCH_BYTES: usize = 32 << 10;
@@ -68,7 +68,7 @@ impl Args {
         let plan = common.plan(Needs::Nothing)?;
         let stream = as_one_partition(self.events.stream(&plan)?);
         if stream.rollups.is_empty() {
-            return Err(Error::Usage(format!("no rollup reads the stream {}", stream.name)));
+            return Err(Error::usage(format!("no rollup reads the stream {}", stream.name)));
         }
         let (outcomes, unit) = self.fold(&stream)?;
         let is_watched = !self.json && std::io::stdout().is_terminal();
@@ -86,7 +86,7 @@ impl Args {
     }
 
     /// Also gives what the file's events are counted in: lines or records.
-    fn fold(&self, stream: &Stream) -> Result<(Vec<Outcome>, &'static str)> {
+    fn fold(&self, stream: &Stream) -> Result<(Vec<Tried>, &'static str)> {
         let (input, _bar) = self.events.open("counting")?;
         let is_json = input.encoding.format == Format::Json;
         let encoder =
@@ -97,7 +97,7 @@ impl Args {
         let timestamp_ms = Some(now_us() / 1000);
         let (mut records, mut bytes) = (Vec::new(), 0);
         for event in input {
-            let event = event.map_err(|error| Error::Failed(error.to_string()))?;
+            let event = event.map_err(|error| Error::failed(error.to_string()))?;
             let (offset, payload) = (event.number as i64, Some(event.payload));
             let mut record = OwnedRecord { offset, payload, timestamp_ms, ..Default::default() };
             record.key = keys.as_mut().and_then(|keys| keys.of(&record).ok().flatten());
@@ -145,7 +145,7 @@ fn needs_schema(stream: &Stream) -> bool {
 }
 
 impl Shown {
-    fn of(Outcome { shape, tally, totals, rejects }: Outcome, limit: usize) -> Self {
+    fn of(Tried { shape, tally, totals, rejects }: Tried, limit: usize) -> Self {
         let mut rows = Sheet::of_totals(&shape, &totals);
         let row_count = rows.rows.len();
         rows.rows.truncate(limit);

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use super::event_file::EventFile;
 use super::{Common, print};
+use crate::commands::input::Input;
 use crate::config::{Needs, Plan, Stream};
-use crate::decode::{Decoder, Format, OwnedRecord, Record};
-use crate::encode::Encoder;
+use crate::core::decode::{Decoder, Format, OwnedRecord, Record};
+use crate::core::encode::Encoder;
+use crate::core::value::{Row, amount};
 use crate::error::{Error, Result};
-use crate::input::Input;
-use crate::kafka::Publisher;
-use crate::registry::Registry;
-use crate::value::{Row, amount};
+use crate::services::kafka::Publisher;
+use crate::services::registry::Registry;
 
 /// Publish a JSON Lines file to a stream's topic, in the stream's format
 #[derive(clap::Args)]
@@ -38,7 +38,7 @@ impl Args {
         if self.events.is_regular() {
             let checked = self.encode(&mut input, stream, &encoder, |_, _, _| true);
             bar.finish_and_clear();
-            checked.map_err(|cause| Error::Failed(format!("{cause}\nNothing was published.")))?;
+            checked.map_err(|cause| Error::failed(format!("{cause}\nNothing was published.")))?;
             (input, bar) = self.open("publishing")?;
         }
 
@@ -54,10 +54,10 @@ impl Args {
             (None, Ok(())) => {
                 print(format_args!("Published {} to {topic}.", amount(events as i64, "event")))
             }
-            (None, Err(cause)) => Err(Error::Failed(format!(
+            (None, Err(cause)) => Err(Error::failed(format!(
                 "{cause}\nThe events before that line were published ({events}), and no others."
             ))),
-            (Some(failure), _) => Err(Error::Failed(format!(
+            (Some(failure), _) => Err(Error::failed(format!(
                 "{}: Kafka did not confirm it: {}\nPublishing stopped with {events} confirmed and {} \
                  unconfirmed; events from later lines may be among both.",
                 input.locate(failure.number),
@@ -109,8 +109,8 @@ impl Args {
 
 async fn encoder(plan: &Plan, stream: &Stream) -> Result<Encoder> {
     let Some(settings) = &plan.registry else {
-        return Encoder::new(&stream.encoding).map_err(Error::Usage);
+        return Encoder::new(&stream.encoding).map_err(Error::usage);
     };
     let registry = Registry::new(settings)?;
-    Encoder::with_registry(&stream.encoding, &registry, &stream.topic).await.map_err(Error::Failed)
+    registry.encoder(&stream.encoding, &stream.topic).await.map_err(Error::failed)
 }

@@ -4,13 +4,12 @@ use std::io::{self, Write};
 use std::ops::ControlFlow;
 
 use super::{Common, table, written};
+use crate::commands::report::query::{Query, Question, Request};
+use crate::commands::report::rollup_named;
+use crate::commands::report::sheet::{Entry, Sheet};
 use crate::config::Needs;
 use crate::error::Result;
-use crate::report::query::{Query, Question, Request};
-use crate::report::rollup_named;
-use crate::report::sheet::{Entry, Sheet};
-use crate::store::Store;
-use crate::store::sql::Mode;
+use crate::services::store::Store;
 
 /// Show a rollup's rows by range and key, regrouped if you like
 #[derive(clap::Args)]
@@ -38,8 +37,8 @@ impl Args {
         let plan = common.plan(Needs::Everything)?;
         let question = Question::new(rollup_named(&plan, &self.rollup)?, &self.request)?;
         question.notes.iter().for_each(|note| eprintln!("note: {note}"));
-        let mut tx = Store::open_existing(&plan.database)?.begin(Mode::Snapshot).await?;
-        let query = Query::open(&mut tx, &question).await?;
+        let mut snapshot = Store::open_existing(&plan.database)?.snapshot().await?;
+        let query = Query::open(&mut snapshot, &question).await?;
 
         let mut output = match (self.csv, self.json) {
             (true, _) => Output::Csv { has_begun: false },
@@ -51,8 +50,8 @@ impl Args {
             outcome = io::stdout().write_all(output.render(page).as_bytes());
             if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         };
-        query.run(&mut tx, plan.flush.max_memory_bytes, write).await?;
-        tx.commit().await?;
+        query.run(&mut snapshot, plan.flush.max_memory_bytes, write).await?;
+        snapshot.end().await?;
         written(outcome.and_then(|()| io::stdout().write_all(output.ending().as_bytes())))
     }
 }

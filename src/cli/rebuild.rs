@@ -6,13 +6,13 @@ use super::confirm::Consent;
 use super::findings::Report;
 use super::table::printable;
 use super::{Common, parse_time, print, progress_bar};
+use crate::commands::recount::{self, Action, KafkaLog, Task};
+use crate::commands::report::rollup_named;
 use crate::config::{Needs, Plan};
+use crate::core::rollup::{Bucketer, Shape};
 use crate::error::{Error, Result};
-use crate::pipeline::now_us;
-use crate::recount::{self, Action, KafkaLog};
-use crate::report::rollup_named;
-use crate::rollup::{Bucketer, Shape};
-use crate::store::{Changes, Dropped, Store};
+use crate::services::clock::now_us;
+use crate::services::store::{Changes, Dropped, Snapshot, Store};
 
 /// Replace a rollup's rows with a recount from Kafka, in one transaction, while the service runs
 #[derive(clap::Args)]
@@ -48,7 +48,7 @@ impl Args {
             (None, _) => i64::MIN,
             (Some(from), Some(_)) => Bucketer::new(rollup).bucket(parse_time(from, rollup)?),
             (Some(_), None) => {
-                return Err(Error::Usage(format!(
+                return Err(Error::usage(format!(
                     "--from needs buckets, and {} has none",
                     rollup.name
                 )));
@@ -58,7 +58,7 @@ impl Args {
         if let Some(dropped) = store.dropped(&shape).await? {
             return self.start_over(&plan, &store, &shape, dropped).await;
         }
-        if !self.dry_run && store.has_books().await? {
+        if !self.dry_run && store.read(Snapshot::has_books).await? {
             // A new measure can be filled before the service is started with it.
             store.prepare(&shape, Changes::Command, now_us()).await?;
         }
@@ -66,8 +66,8 @@ impl Args {
         let mut log = KafkaLog::new(&plan, stream, bar.clone())?;
         let (shapes, action) =
             ([shape.clone()], Action::Rebuild { from_bucket, is_dry_run: self.dry_run });
-        let mut findings =
-            recount::recount(&store, &shapes, &mut log, action, now_us(), |_, _| {}).await?;
+        let task = Task { action, now_us: now_us(), limits: plan.flush };
+        let mut findings = recount::recount(&store, &shapes, &mut log, &task, |_, _| {}).await?;
         bar.finish_and_clear();
         let findings = findings.pop().unwrap_or_default();
         let (changes, report) = (findings.changes(), Report::new(&shape, findings));

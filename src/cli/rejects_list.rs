@@ -1,11 +1,11 @@
 //! `tallyfold rejects list`
 
 use super::{Common, print, table};
+use crate::commands::report::sheet::Sheet;
+use crate::commands::report::{rejects, rollup_named};
 use crate::config::Needs;
 use crate::error::Result;
-use crate::report::sheet::Sheet;
-use crate::report::{rejects, rollup_named};
-use crate::store::Store;
+use crate::services::store::{RejectExample, Store};
 
 /// Show rejected events by cause, with counts and an example
 #[derive(clap::Args)]
@@ -41,7 +41,7 @@ impl Args {
         }
         let mut sheet = Sheet::new(["rollup", "events", "cause", "example", "detail"]);
         for cause in causes {
-            let rejects::Example { topic, partition, offset, cause: whole } = cause.example;
+            let RejectExample { topic, partition, offset, cause: whole } = cause.example;
             sheet.push([
                 cause.rollup.into(),
                 cause.events.into(),

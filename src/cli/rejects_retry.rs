@@ -1,14 +1,14 @@
 //! `tallyfold rejects retry`
 
 use super::{Common, print, progress_bar, table};
+use crate::commands::recount::{KafkaLog, Retried, retry_rejects};
+use crate::commands::report::rollup_named;
 use crate::config::Needs;
+use crate::core::progress::Tally;
+use crate::core::rollup::Shape;
 use crate::error::Result;
-use crate::pipeline::now_us;
-use crate::progress::Tally;
-use crate::recount::{KafkaLog, Retried, retry_rejects};
-use crate::report::rollup_named;
-use crate::rollup::Shape;
-use crate::store::{Changes, Store};
+use crate::services::clock::now_us;
+use crate::services::store::{Changes, Store};
 
 /// Count the rejected events that the mended configuration accepts, each once
 #[derive(clap::Args)]
@@ -40,8 +40,14 @@ impl Args {
             let bar = progress_bar::new(0, format!("retrying {}", table::printable(&rollup.name)));
             let mut log =
                 KafkaLog::new(&plan, plan.stream_of(rollup), indicatif::ProgressBar::hidden())?;
-            let Retried { tally, without_bytes, last_cause } =
-                retry_rejects(&store, &shape, &mut log, now_us(), &bar).await?;
+            let Retried { tally, without_bytes, last_cause } = retry_rejects(
+                &store,
+                &shape,
+                &mut log,
+                (plan.flush.max_repeat_memory_bytes, now_us()),
+                &bar,
+            )
+            .await?;
             bar.finish_and_clear();
             let Tally { counted, filtered, rejected, expired } = tally;
             if self.json {

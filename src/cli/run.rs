@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::{Common, signals};
+use crate::commands::http;
+use crate::commands::run::{self, Health, Mode};
 use crate::config::Needs;
+use crate::core::problem::Problem;
 use crate::error::{Error, Result};
-use crate::http;
-use crate::pipeline::{self, Health, Mode};
 
 /// Run the service: keep every rollup's table current
 #[derive(clap::Args)]
@@ -26,12 +27,12 @@ impl Args {
         let plan = common.plan(Needs::Everything)?;
         if plan.rollups().next().is_none() {
             return Err(Error::Usage(
-                "the configuration has no rollup\nhelp: add [rollups.NAME]".into(),
+                Problem::new("the configuration has no rollup").help("add [rollups.NAME]"),
             ));
         }
         let health = Arc::new(Health::default());
         http::serve(&plan, health.clone()).await?;
         let mode = if self.until_caught_up { Mode::UntilCaughtUp } else { Mode::Forever };
-        pipeline::run(plan, mode, health, stop).await
+        run::run(plan, mode, health, stop).await
     }
 }

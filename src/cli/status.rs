@@ -5,15 +5,14 @@ use jiff::SignedDuration;
 
 use super::table::{self, printable};
 use super::{Common, print};
+use crate::commands::report::sheet::{Entry, Sheet, show};
+use crate::commands::report::status::{self, PartialBuckets, RollupStatus, State, Status};
 use crate::config::Needs;
+use crate::core::problem::Problem;
+use crate::core::value::amount;
 use crate::error::{Error, Result};
-use crate::kafka::{Inspector, Isolation};
-use crate::report::sheet::{Entry, Sheet, show};
-use crate::report::status::{self, PartialBuckets, Problem, RollupStatus, State, Status};
-use crate::store::Store;
-use crate::store::books::history;
-use crate::store::sql::{Datum, Mode};
-use crate::value::amount;
+use crate::services::kafka::{Inspector, Isolation};
+use crate::services::store::{Datum, HistoryEntry, Snapshot, Store};
 
 /// One cause tends to stop every partition alike.
 const STOPS_SHOWN: usize = 8;
@@ -67,19 +66,20 @@ impl Args {
             });
         match Vec::from_iter(faults).join("; ") {
             none if none.is_empty() => Ok(()),
-            faults => Err(Error::Failed(printable(&faults))),
+            faults => Err(Error::Failed(printable(&faults).into())),
         }
     }
 }
 
 async fn history(store: &Store) -> Result<Sheet> {
     let mut sheet = Sheet::new(["recorded_at", "rollup", "command", "effect"]);
-    let mut tx = store.begin(Mode::Snapshot).await?;
-    for history::Record { rollup, recorded_at, command, effect } in history::read(&mut tx).await? {
+    for HistoryEntry { rollup, recorded_at, command, effect } in
+        store.read(Snapshot::history).await?
+    {
         let second = recorded_at - recorded_at % 1_000_000;
         sheet.push([show(&Datum::Time(second)), rollup.into(), command.into(), effect.into()]);
     }
-    Ok(tx.commit().await.map(|()| sheet)?)
+    Ok(sheet)
 }
 
 fn render(status: &Status) -> String {
@@ -138,9 +138,8 @@ fn age(seconds: f64) -> String {
 }
 
 fn remarks(rollup: &RollupStatus) -> Vec<String> {
-    let explain = |Problem { cause, remedy }: &Problem| match remedy {
-        Some(remedy) => format!("{}\nhelp: {}", printable(cause), printable(remedy)),
-        None => printable(cause),
+    let explain = |Problem { message, help }: &Problem| {
+        Problem { message: printable(message), help: help.as_deref().map(printable) }.to_string()
     };
     let (name, partial) = (printable(&rollup.rollup), &rollup.partial_buckets);
     let mut remarks = Vec::from_iter(rollup.problem.iter().map(explain));

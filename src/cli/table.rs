@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::report::sheet::{Entry, Sheet};
+use crate::commands::report::sheet::{Entry, Sheet};
 
 /// A column is padded to this at most, so that one long key does not widen every line.
 const WIDEST_COLUMN: usize = 80;

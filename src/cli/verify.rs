@@ -1,16 +1,19 @@
 //! `tallyfold verify`
 
+use std::collections::HashMap;
+use std::io::{BufWriter, Write, stdout};
 use std::sync::Arc;
 
-use super::findings::{Report, RowDifference};
-use super::{Common, print, progress_bar, table};
+use super::findings::{Differences, Report, RowDifference};
+use super::{Common, print, progress_bar, table, written};
+use crate::commands::recount::{self, Action, Difference, KafkaLog, Task};
+use crate::commands::report::rollup_named;
 use crate::config::Needs;
+use crate::core::problem::Problem;
+use crate::core::rollup::Shape;
 use crate::error::{Error, Result};
-use crate::pipeline::now_us;
-use crate::recount::{self, Action, Difference, KafkaLog};
-use crate::report::rollup_named;
-use crate::rollup::Shape;
-use crate::store::Store;
+use crate::services::clock::now_us;
+use crate::services::store::Store;
 
 /// Check the tables against Kafka and their control totals, while the service runs
 #[derive(clap::Args)]
@@ -43,31 +46,30 @@ impl Args {
             }
             let bar = progress_bar::new(0, format!("recounting {}", stream.topic));
             let mut log = KafkaLog::new(&plan, stream, bar.clone())?;
-            let (mut differences, mut printed) = (Vec::new(), Ok(()));
+            let (mut differences, mut kept) = (HashMap::<_, Differences>::new(), Ok(()));
             let on_difference = |shape: &Shape, difference: Difference<'_>| {
-                let difference = RowDifference::of(&difference);
-                if self.json {
-                    differences.push((shape.name().to_owned(), difference));
-                } else if printed.is_ok() {
-                    printed =
-                        bar.suspend(|| print(table::printable(&difference.describe(shape.name()))));
+                let (name, difference) = (shape.name(), RowDifference::of(&difference));
+                if kept.is_ok() {
+                    kept = match self.json {
+                        true => differences
+                            .entry(name.to_owned())
+                            .or_default()
+                            .push(&difference)
+                            .map_err(Error::from),
+                        false => {
+                            bar.suspend(|| print(table::printable(&difference.describe(name))))
+                        }
+                    };
                 }
             };
-            let findings = recount::recount(
-                &store,
-                &shapes,
-                &mut log,
-                Action::Verify,
-                now_us(),
-                on_difference,
-            )
-            .await?;
+            let task = Task { action: Action::Verify, now_us: now_us(), limits: plan.flush };
+            let findings =
+                recount::recount(&store, &shapes, &mut log, &task, on_difference).await?;
             bar.finish_and_clear();
-            printed?;
+            kept?;
             for (shape, findings) in shapes.iter().zip(findings) {
-                let its = differences.extract_if(.., |(name, _)| name == shape.name());
                 let mut report = Report::new(shape, findings);
-                report.differences = Some(its.map(|(_, difference)| difference).collect());
+                report.differences = Some(differences.remove(shape.name()).unwrap_or_default());
                 if !self.json {
                     let verdict = format!(
                         "{} of {} rows differ",
@@ -79,11 +81,11 @@ impl Args {
             }
         }
         if self.json {
-            print(serde_json::to_string_pretty(&reports).expect("keys are text"))?;
+            let mut out = BufWriter::new(stdout().lock());
+            let json = serde_json::to_writer_pretty(&mut out, &reports).map_err(Into::into);
+            written(json.and_then(|()| writeln!(out)).and_then(|()| out.flush()))?;
         }
-        match Vec::from_iter(reports.iter().filter_map(Report::fault)) {
-            none if none.is_empty() => Ok(()),
-            faults => Err(Error::Failed(faults.join("\n"))),
-        }
+        Problem::all(reports.iter().filter_map(Report::fault))
+            .map_or(Ok(()), |faults| Err(faults.into()))
     }
 }

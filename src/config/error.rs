@@ -7,7 +7,7 @@ use miette::{
     Diagnostic, LabeledSpan, MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents,
 };
 
-use crate::expr::Problem;
+use crate::core::problem::Problem;
 
 /// Only here are values shown: any other line could hold a credential.
 const HARMLESS_SECTIONS: [&str; 4] = ["streams", "rollups", "flush", "rejects"];
@@ -116,7 +116,7 @@ impl Display for ConfigError {
         if let Some(excerpt) = &self.excerpt {
             write!(out, "{}:{}: ", excerpt.file, excerpt.line + 1)?;
         }
-        self.problem.fmt(out)
+        self.problem.message.fmt(out)
     }
 }
 

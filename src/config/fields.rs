@@ -2,8 +2,9 @@
 
 use super::error::Fault;
 use super::reader::{Item, Table};
-use crate::expr::{MAX_DIGITS, MAX_SCALE, Problem};
-use crate::value::{Field, FieldType, Source, TimeUnit};
+use crate::core::expr::{MAX_DIGITS, MAX_SCALE};
+use crate::core::problem::Problem;
+use crate::core::value::{Field, FieldType, Source, TimeUnit};
 
 const NAMED_TYPES: [FieldType; 9] = [
     FieldType::Text,

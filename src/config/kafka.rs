@@ -7,7 +7,7 @@ use rdkafka::types::RDKafkaConfRes;
 use super::error::Fault;
 use super::reader::{Item, Table};
 use super::{KafkaSettings, Secret};
-use crate::expr::{Problem, nearest};
+use crate::core::problem::{Problem, nearest};
 
 /// tallyfold acts on these itself, under the names that librdkafka has for them.
 pub const OIDC_PROPERTIES: [&str; 7] = [

@@ -1,10 +1,11 @@
 //! A rollup's `measures`.
 
 use super::error::Fault;
+use super::names::Names;
 use super::reader::Table;
-use super::rollups::Names;
-use crate::expr::{Aggregate, Problem, Scope};
-use crate::rollup::{Function, Measure};
+use crate::core::expr::{Aggregate, Scope};
+use crate::core::problem::Problem;
+use crate::core::rollup::{Function, Measure};
 
 const MAX_MEASURES: usize = 100;
 const FUNCTIONS: [(&str, Function); 9] = [

@@ -5,6 +5,7 @@ mod error;
 mod fields;
 mod kafka;
 mod measures;
+mod names;
 mod plan;
 mod reader;
 mod rollups;
@@ -18,18 +19,18 @@ use std::path::Path;
 
 use toml::de::DeTable;
 
-use crate::expr::Problem;
+use crate::core::problem::Problem;
 use error::Fault;
 use reader::{Origin, Table};
 
 pub use error::ConfigError;
 pub use kafka::OIDC_PROPERTIES;
+pub use names::Names;
 pub use plan::{
     DatabaseSettings, FlushSettings, HttpSettings, KafkaSettings, Plan, RegistrySettings,
     RejectSettings, Secret, Stream,
 };
 pub use reader::duration_text;
-pub use rollups::Names;
 
 /// The services that a command connects to. The section of any other may be absent or name unset
 /// variables; what is unknown is then empty in the plan.
@@ -46,7 +47,7 @@ pub fn load(path: &Path) -> Result<Plan, ConfigError> {
 }
 
 pub fn load_for(needs: Needs, path: &Path) -> Result<Plan, ConfigError> {
-    let text = crate::decode::read_text(path).map_err(|cause| {
+    let text = crate::core::decode::read_text(path).map_err(|cause| {
         let help =
             "name the configuration with -c or TALLYFOLD_CONFIG; `tallyfold init` writes one";
         ConfigError::from(Problem::new(cause).help(help))

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::decode::Encoding;
-use crate::rollup::Rollup;
-use crate::value::Field;
+use crate::core::decode::Encoding;
+use crate::core::rollup::Rollup;
+use crate::core::value::Field;
 
 #[derive(Clone, Debug)]
 pub struct Plan {

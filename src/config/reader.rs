@@ -12,7 +12,8 @@ use toml::de::{DeString, DeTable, DeValue};
 
 use super::error::Fault;
 use super::variables::{Unexpanded, expand};
-use crate::expr::{Problem, parse_instant};
+use crate::core::expr::parse_instant;
+use crate::core::problem::Problem;
 
 pub const DAY: Duration = Duration::from_hours(24);
 /// Keeps sums of times and durations far from overflow.

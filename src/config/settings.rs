@@ -11,7 +11,7 @@ use super::reader::{DAY, Item, Table};
 use super::{
     DatabaseSettings, FlushSettings, HttpSettings, RegistrySettings, RejectSettings, Secret,
 };
-use crate::expr::Problem;
+use crate::core::problem::Problem;
 
 const SHORTEST_WAIT: Duration = Duration::from_millis(100);
 const DEFAULT_BUDGET_BYTES: usize = 256 << 20;

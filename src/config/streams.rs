@@ -6,25 +6,19 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use super::error::Fault;
+use super::names::Names;
 use super::reader::{Item, Table};
-use super::rollups::{self, Names};
+use super::rollups::{self, Declared};
 use super::{Stream, fields};
-use crate::decode::{Encoding, Format};
-use crate::expr::Problem;
-use crate::rollup::TimeBounds;
-use crate::value::{Field, FieldType, MAX_FIELDS, Source, TimeUnit};
+use crate::core::decode::{Encoding, Format};
+use crate::core::problem::Problem;
+use crate::core::rollup::TimeBounds;
+use crate::core::value::{Field, FieldType, MAX_FIELDS, Source, TimeUnit};
 
 const RECORD_TIME: &str = "$timestamp";
 const YEAR_1990_US: i64 = 631_152_000_000_000;
 const FORMATS: [(&str, Format); 3] =
     [("avro", Format::Avro), ("json", Format::Json), ("protobuf", Format::Protobuf)];
-
-/// A stream, with what each of its rollups takes from it.
-pub struct Declared {
-    pub stream: Stream,
-    pub time: usize,
-    pub time_bounds: TimeBounds,
-}
 
 pub fn read(
     file: &Table<'_>,

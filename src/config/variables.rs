@@ -1,6 +1,6 @@
 //! `${VAR}` and `${VAR:-default}` in string values.
 
-use crate::expr::Problem;
+use crate::core::problem::Problem;
 
 /// It holds nothing of the value but a variable's name: the rest may be a password.
 #[derive(Debug, PartialEq, Eq)]

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tallyfold::decode::{Encoding, Format, OwnedRecord, RegistrySchemas, SchemaId, WriterSchema};
+use tallyfold::core::decode::{
+    Encoding, Format, OwnedRecord, RegistrySchemas, SchemaId, WriterSchema,
+};
 
 use crate::{EVERYTHING_AVRO, Probe, assert_has, encoded, encoding, record};
 
@@ -150,7 +152,7 @@ fn a_bare_datum_that_begins_like_a_frame_is_read_unless_it_could_be_one() {
     let registry = registry(&[]);
     let mut probe = Probe::with_registry(&local(&[&schema]), "name:text", Some(registry.clone()));
     assert_has(probe.read(b"\0\x08abcd"), "NEEDS");
-    registry.insert_unknown(SchemaId::Id(0x0861_6263), tallyfold::decode::Missing::Id);
+    registry.insert_unknown(SchemaId::Id(0x0861_6263), tallyfold::core::decode::Missing::Id);
     assert_eq!(probe.read(b"\0\x08abcd"), "abcd");
 }
 

@@ -8,7 +8,7 @@ use bigdecimal::BigDecimal;
 use bigdecimal::num_bigint::BigInt;
 use fastrand::Rng;
 use serde_json::{Value as Json, json};
-use tallyfold::decode::Format;
+use tallyfold::core::decode::Format;
 
 use crate::avro::record_type;
 use crate::{Probe, damaged, encoding};

@@ -1,7 +1,7 @@
 //! Bytes from Confluent's own Python serializers, which `confluent/generate.py` records.
 
 use serde_json::Value;
-use tallyfold::decode::{Format, OwnedRecord, Undecoded, describe};
+use tallyfold::core::decode::{Format, OwnedRecord, Undecoded, describe};
 
 use crate::server::Server;
 use crate::{Probe, encoding, record};

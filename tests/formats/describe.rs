@@ -1,6 +1,8 @@
 //! What a record is said to hold.
 
-use tallyfold::decode::{Format, RegistrySchemas, SchemaId, Undecoded, WriterSchema, describe};
+use tallyfold::core::decode::{
+    Format, RegistrySchemas, SchemaId, Undecoded, WriterSchema, describe,
+};
 
 use crate::{EVERYTHING_AVRO, EVERYTHING_PROTO, assert_has, record};
 

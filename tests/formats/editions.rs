@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
-use tallyfold::decode::{Encoding, Format, describe_schemas};
+use tallyfold::core::decode::{Encoding, Format, describe_schemas};
 
 use crate::{Probe, assert_has, encoded, encoding};
 

@@ -1,8 +1,8 @@
 //! JSON lines in a stream's format.
 
 use serde_json::json;
-use tallyfold::decode::Format;
-use tallyfold::encode::Encoder;
+use tallyfold::core::decode::Format;
+use tallyfold::core::encode::Encoder;
 
 use crate::avro::record_type;
 use crate::{EVERYTHING_AVRO, EVERYTHING_PROTO, Probe, assert_has, encoded, encoding};

@@ -4,16 +4,17 @@ use std::io::{Cursor, Read, repeat};
 
 use apache_avro::types::Value;
 use apache_avro::{Codec, Schema, Writer};
-use tallyfold::decode::MAX_EVENT_BYTES;
-use tallyfold::input::Input;
+use tallyfold::commands::input::Input;
+use tallyfold::core::decode::MAX_EVENT_BYTES;
 
 use crate::{Probe, assert_has};
 
 fn rows(file: impl Read + 'static, fields: &str) -> Vec<String> {
     let input = Input::from_reader("file", file).unwrap();
     let mut probe = Probe::new(&input.encoding, fields);
-    let mut row =
-        |event: tallyfold::input::Event| format!("{} {}", event.number, probe.read(event.payload));
+    let mut row = |event: tallyfold::commands::input::Event| {
+        format!("{} {}", event.number, probe.read(event.payload))
+    };
     input.map(|event| event.map_or_else(|error| error.to_string(), &mut row)).collect()
 }
 

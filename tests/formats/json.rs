@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use serde_json::Value;
-use tallyfold::decode::{Format, MAX_EVENT_BYTES, OwnedRecord};
-use tallyfold::value::Field;
+use tallyfold::core::decode::{Format, MAX_EVENT_BYTES, OwnedRecord};
+use tallyfold::core::value::Field;
 
 use crate::{Probe, assert_has, damaged, encoding, field, record};
 

@@ -19,9 +19,9 @@ mod values;
 
 use std::sync::Arc;
 
-use tallyfold::decode::{Decoder, Encoding, Format, OwnedRecord, RegistrySchemas, Undecoded};
-use tallyfold::encode::Encoder;
-use tallyfold::value::{Field, FieldType, Row, Source, TimeUnit};
+use tallyfold::core::decode::{Decoder, Encoding, Format, OwnedRecord, RegistrySchemas, Undecoded};
+use tallyfold::core::encode::Encoder;
+use tallyfold::core::value::{Field, FieldType, Row, Source, TimeUnit};
 
 const EVERYTHING_AVRO: &str = include_str!("schemas/everything.avsc");
 const EVERYTHING_PROTO: &str = include_str!("schemas/everything.proto");

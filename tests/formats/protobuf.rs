@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::Arc;
 
-use tallyfold::decode::{Encoding, Format, RegistrySchemas, SchemaId, WriterSchema};
+use tallyfold::core::decode::{Encoding, Format, RegistrySchemas, SchemaId, WriterSchema};
 
 use crate::{EVERYTHING_PROTO, Probe, assert_has, encoded, encoding};
 

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use prost_reflect::prost::Message;
 use prost_reflect::{DynamicMessage, Kind, MapKey, MessageDescriptor, ReflectMessage, Value};
-use tallyfold::decode::{Encoding, Format};
+use tallyfold::core::decode::{Encoding, Format};
 
 use crate::{Probe, damaged};
 

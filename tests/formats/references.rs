@@ -1,7 +1,7 @@
 //! Which schema an id and its references mean.
 
 use serde_json::{Value, json};
-use tallyfold::decode::{Format, SchemaId};
+use tallyfold::core::decode::{Format, SchemaId};
 
 use crate::avro::record_type;
 use crate::server::Server;

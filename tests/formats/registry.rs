@@ -5,9 +5,8 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use tallyfold::config::{RegistrySettings, Secret};
-use tallyfold::decode::{Encoding, Format, Missing, SchemaId};
-use tallyfold::encode::Encoder;
-use tallyfold::registry::Registry;
+use tallyfold::core::decode::{Encoding, Format, Missing, SchemaId};
+use tallyfold::services::registry::Registry;
 
 use crate::avro::record_type;
 use crate::server::{Server, settings};
@@ -57,7 +56,7 @@ async fn concurrent_calls_for_one_id_share_their_requests() {
 
 #[test]
 fn only_the_newest_unknown_ids_are_remembered() {
-    let schemas = tallyfold::decode::RegistrySchemas::default();
+    let schemas = tallyfold::core::decode::RegistrySchemas::default();
     let ids = || (0..30_000).map(SchemaId::Id);
     ids().for_each(|id| schemas.insert_unknown(id, Missing::Id));
     assert!(ids().filter(|id| schemas.has_answer(*id)).count() <= 10_000);
@@ -208,17 +207,11 @@ async fn a_real_registry_takes_local_schemas_and_gives_them_back() {
             Encoding::load(format, &[here.join(file)], message).unwrap(),
             Encoding::load(format, &[], message).unwrap(),
         );
-        let absent = Encoder::with_registry(&remote, &connect(), &topic).await.err().unwrap();
-        assert_has(absent, "the registry has no subject");
-        let payload = Encoder::with_registry(&local, &connect(), &topic)
-            .await
-            .unwrap()
-            .encode(event.as_bytes())
-            .unwrap();
-        let by_latest = Encoder::with_registry(&remote, &connect(), &topic)
-            .await
-            .unwrap()
-            .encode(event.as_bytes());
+        let absent = connect().encoder(&remote, &topic).await.err().unwrap();
+        assert_has(absent.message, "the registry has no subject");
+        let payload =
+            connect().encoder(&local, &topic).await.unwrap().encode(event.as_bytes()).unwrap();
+        let by_latest = connect().encoder(&remote, &topic).await.unwrap().encode(event.as_bytes());
         assert_eq!(by_latest.as_ref(), Ok(&payload));
         let registry = connect();
         registry.try_resolve(SchemaId::split(&payload).unwrap().0, None).await.unwrap();

@@ -3,9 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use prost_reflect::prost::Message;
 use serde_json::{Value, json};
-use tallyfold::decode::{Format, OwnedRecord, SchemaId, describe};
-use tallyfold::encode::Encoder;
-use tallyfold::registry::Registry;
+use tallyfold::core::decode::{Format, OwnedRecord, SchemaId, describe};
+use tallyfold::services::registry::Registry;
 
 use crate::server::Server;
 use crate::{Probe, assert_has, encoded, encoding, record};
@@ -173,8 +172,8 @@ async fn init_is_offered_no_encrypted_field_and_produce_writes_none_in_the_clear
         let paths = leaves.iter().map(|leaf| leaf.path.join(".")).filter(|path| path != "labels.k");
         assert_eq!(Vec::from_iter(paths), ["id", "buyer.city"]);
         if format != Format::Json {
-            let refusal = Encoder::with_registry(&encoding(format, &[]), &registry, "t").await;
-            assert_has(refusal.err().unwrap(), "has the rule \"r\"");
+            let refusal = registry.encoder(&encoding(format, &[]), "t").await;
+            assert_has(refusal.err().unwrap().message, "has the rule \"r\"");
         }
     }
 }

@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 use tallyfold::config::{RegistrySettings, Secret};
-use tallyfold::registry::Registry;
+use tallyfold::services::registry::Registry;
 
 const BASE_PATH: &str = "/apis/compat";
 

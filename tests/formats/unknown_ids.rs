@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tallyfold::decode::{Format, SchemaId};
+use tallyfold::core::decode::{Format, SchemaId};
 
 use crate::registry::{read, schema};
 use crate::server::Server;
@@ -62,7 +62,10 @@ async fn a_registry_that_hides_which_ids_it_has_rejects_only_far_past_the_topics
     server.script().answers.insert("/subjects".into(), 403.into());
     assert_has(server.client().check().await.unwrap_err().to_string(), "answered 403");
     server.script().answers.insert("/subjects".into(), json!([]));
-    assert_has(server.client().check().await.unwrap().unwrap(), "describe the registry");
+    assert_has(
+        server.client().check().await.unwrap().unwrap().to_string(),
+        "describe the registry",
+    );
 }
 
 #[tokio::test]

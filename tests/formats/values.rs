@@ -1,7 +1,7 @@
 //! What becomes of a value in each field type.
 
 use bigdecimal::{BigDecimal, RoundingMode};
-use tallyfold::value::{Field, OwnedValue, Raw, Row, TimeUnit, Value};
+use tallyfold::core::value::{Field, OwnedValue, Raw, Row, TimeUnit, Value};
 
 use crate::{assert_has, field};
 

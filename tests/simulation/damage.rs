@@ -1,27 +1,18 @@
 //! What people and brokers do to tables, books and logs. No command may then cost a right row.
 
+use tallyfold::commands::recount::{Action, Findings};
 use tallyfold::error::Error;
-use tallyfold::recount::{Action, Findings};
-use tallyfold::store::sql::Mode;
-use tallyfold::store::{self, Changes};
+use tallyfold::services::store::{self, Changes};
 
 use crate::log::{PARTITIONS, View};
 use crate::oracle::Rows;
-use crate::owner::REDEFINED;
+use crate::versions::REDEFINED;
 use crate::world::{REBUILD, World};
 
 impl World {
-    async fn execute(&self, sql: &str) -> u64 {
-        let mut tx = self.store.begin(Mode::Write).await.unwrap();
-        let changed = tx.execute(sql, &[]).await.unwrap();
-        tx.commit().await.map(|()| changed).unwrap()
-    }
-
     /// Without the measure that a rebuild may fill.
-    async fn minutes(&self) -> Rows {
-        let mut rows = self.rows(&self.stored().await.1[0]).await;
-        rows.values_mut().for_each(|row| row.truncate(3));
-        rows
+    async fn minutes(&mut self) -> Rows {
+        self.database.minutes(&["clicks", "valid", "total"]).await
     }
 
     fn offset_in_each_partition(&mut self) -> Vec<i64> {
@@ -39,7 +30,7 @@ impl World {
             "UPDATE per_minute SET banner = banner + 10 WHERE banner = 2",
             "DELETE FROM per_minute WHERE banner = 0",
         ]);
-        self.execute(edit.unwrap()).await;
+        self.database.execute(edit.unwrap()).await;
         let edited = self.minutes().await;
         let found = &self.try_recount(Action::Verify, log.clone()).await.unwrap()[0];
         let is_found = found.rows_different() > 0 || !found.edited_buckets.is_empty();
@@ -55,14 +46,15 @@ impl World {
 
     pub async fn add_history_by_hand(&mut self) {
         let bucket = "'2030-01-01 00:00:00.000000'";
-        self.execute(&format!(
-            "INSERT INTO per_minute (bucket, banner, clicks) VALUES ({bucket}, 9, 1)"
-        ))
-        .await;
+        self.database
+            .execute(&format!(
+                "INSERT INTO per_minute (bucket, banner, clicks) VALUES ({bucket}, 9, 1)"
+            ))
+            .await;
         let found = self.try_recount(REBUILD, View::Whole).await.unwrap();
         assert_eq!(found[0].unknown_buckets.len(), 1);
         assert_eq!(
-            self.execute(&format!("DELETE FROM per_minute WHERE bucket = {bucket}")).await,
+            self.database.execute(&format!("DELETE FROM per_minute WHERE bucket = {bucket}")).await,
             1
         );
     }
@@ -76,25 +68,28 @@ impl World {
             "UPDATE tallyfold_progress SET next_offset = 0",
             "UPDATE tallyfold_progress SET events_counted = 0",
         ]);
-        self.execute("CREATE TABLE sound AS SELECT * FROM tallyfold_progress").await;
-        self.execute(damage.unwrap()).await;
+        self.database.execute("CREATE TABLE sound AS SELECT * FROM tallyfold_progress").await;
+        self.database.execute(damage.unwrap()).await;
         if !right.is_empty() {
             let (shape, now_us) = (&self.stored().await.1[0], self.topic.now_ms * 1000);
             let deploy = Changes::Deploy { group: "simulated" };
-            assert!(self.store.prepare(&REDEFINED.shapes[0], deploy, now_us).await.is_err());
-            assert!(self.store.checkpoints(shape, &[0, 1]).await.is_err());
+            assert!(
+                self.database.store.prepare(&REDEFINED.shapes[0], deploy, now_us).await.is_err()
+            );
+            assert!(self.database.store.checkpoints(shape, &mut []).await.is_err());
             assert_damaged(self.try_recount(REBUILD, log).await);
         }
         assert_eq!(self.minutes().await, right);
-        self.execute("DELETE FROM tallyfold_progress").await;
-        self.execute("INSERT INTO tallyfold_progress SELECT * FROM sound").await;
-        self.execute("DROP TABLE sound").await;
+        self.database.execute("DELETE FROM tallyfold_progress").await;
+        self.database.execute("INSERT INTO tallyfold_progress SELECT * FROM sound").await;
+        self.database.execute("DROP TABLE sound").await;
     }
 
     /// The service goes on, and begins new books that fit the part of the log that is left.
     pub async fn empty_buckets(&mut self) {
-        let log = View::From(self.stored_offsets().await);
+        let log = View::From(self.stored_offsets("per_minute").await);
         let was_damaged = self
+            .database
             .execute("DELETE FROM tallyfold_buckets WHERE \"rollup\" = 'per_minute' AND events > 0")
             .await
             > 0;
@@ -112,7 +107,7 @@ impl World {
 
     pub async fn cut_log_under_a_rebuild(&mut self) {
         let (right, cuts) = (self.minutes().await, self.offset_in_each_partition());
-        let stored = self.stored_offsets().await;
+        let stored = self.stored_offsets("per_minute").await;
         let loses_counted = (0..).zip(&cuts).zip(stored).any(|((partition, cut), stored)| {
             self.topic.from(partition, *cut).first().is_some_and(|first| first.offset < stored)
         });

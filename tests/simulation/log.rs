@@ -5,15 +5,19 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use tallyfold::decode::{OwnedRecord, Record};
+use tallyfold::commands::recount::{Extent, Log, Sink};
+use tallyfold::commands::run::Cluster;
+use tallyfold::core::decode::{OwnedRecord, Record};
+use tallyfold::core::fold::{Batch, Folder, Lane, anchor_of};
+use tallyfold::core::pipeline::Description;
+use tallyfold::core::progress::{self, Anchor, Bounds, LogId};
+use tallyfold::core::rollup::{Rollup, Shape};
 use tallyfold::error::Result;
-use tallyfold::fold::{Batch, Folder, Lane, anchor_of};
-use tallyfold::progress::{Anchor, Bounds, LogId};
-use tallyfold::recount::{Extent, Log, Sink};
-use tallyfold::rollup::Shape;
-use tallyfold::store::{Sighted, Store};
+use tallyfold::services::store::{Beginning, Store};
 
 pub const PARTITIONS: i32 = 2;
+/// `per_minute` takes no row with it.
+pub const REFUSED_BANNER: i64 = 7;
 pub const FIRST_TIME_MS: i64 = 1_700_000_040_000;
 
 #[derive(Clone, Debug)]
@@ -54,6 +58,11 @@ impl Topic {
         Bounds { start: 0, end: self.partitions[partition as usize].end }
     }
 
+    pub fn whole(&self) -> Beginning {
+        let bounds = (0..PARTITIONS).map(|at| self.bounds(at)).collect();
+        Beginning { log: log_id(), bounds, ..Beginning::default() }
+    }
+
     pub fn from(&self, partition: i32, offset: i64) -> &[OwnedRecord] {
         let records = &self.partitions[partition as usize].records;
         &records[records.partition_point(|record| record.offset < offset)..]
@@ -76,7 +85,7 @@ impl Topic {
         let is_mendable = random.u8(..15) == 0;
         let click = Click {
             time_ms: clock_ms - if random.bool() { 0 } else { random.i64(0..15_000) },
-            banner: random.i64(0..3),
+            banner: if random.u8(..150) == 0 { REFUSED_BANNER } else { random.i64(0..3) },
             user: (!is_mendable && random.u8(..10) > 0)
                 .then(|| format!("{number}-{}", random.u8(..4))),
             amount: (!is_mendable)
@@ -98,11 +107,25 @@ impl Topic {
             payload,
             key,
             timestamp_ms,
-            headers: Vec::new(),
+            ..OwnedRecord::default()
         });
         partition.clicks.push(click);
         // Transaction markers and aborted records leave holes.
         partition.end += 1 + if random.u8(..5) == 0 { random.i64(1..6) } else { 0 };
+    }
+}
+
+impl Cluster for Topic {
+    async fn topic(&self, _: &Rollup) -> Result<progress::Topic> {
+        Ok(progress::Topic { log: log_id(), partitions: PARTITIONS })
+    }
+
+    async fn bounds(&self, _: &Rollup, partitions: &[i32]) -> Result<Vec<Option<Bounds>>> {
+        Ok(partitions.iter().map(|at| Some(self.bounds(*at))).collect())
+    }
+
+    async fn beginning(&self, _: &Rollup) -> Result<Beginning> {
+        Ok(self.whole())
     }
 }
 
@@ -167,14 +190,20 @@ impl Log for Replay<'_> {
         sink: &mut impl Sink,
     ) -> Result<()> {
         for (shape, batches) in std::mem::take(&mut self.meanwhile) {
-            self.store.flush(&shape, batches, Sighted::default(), self.topic.now_ms * 1000).await?;
+            // Its writer hears nothing of it, not even of a refusal.
+            let _ = self
+                .store
+                .flush(&shape, batches, Description::default(), false, self.topic.now_ms * 1000)
+                .await;
         }
         if let View::Cut { is_pending, .. } = &mut self.view {
             *is_pending = false;
         }
         for (partition, range) in ranges {
             let records = self.from(partition, range.start).take_while(|it| it.offset < range.end);
-            self.folder.fold(&Vec::from_iter(records), &mut sink.lanes(partition), 0).unwrap();
+            for some in Vec::from_iter(records).chunks(50) {
+                self.folder.fold(some, &mut sink.lanes(partition), 0).unwrap();
+            }
         }
         Ok(())
     }

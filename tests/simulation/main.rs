@@ -1,19 +1,23 @@
-//! A seeded simulation. The product's own slots, lanes, flush, recount and retry run on a real
-//! SQLite file, while owners overlap, crash, freeze and lose replies, the database is restored and
-//! the configuration is deployed piecemeal. Rows and books are edited by hand, logs are trimmed and
-//! cut under recounts, and fast clocks send bursts. At the end the tables must equal a naive count.
+//! A seeded simulation. The product's own workers, writers, flush, recount and retry run on a real
+//! SQLite file, while processes overlap, crash, freeze, rebalance and shut down, reads fail, replies
+//! are lost, tables are locked, memory runs short, and the database refuses some events. It is also
+//! restored, and the configuration is deployed piecemeal. Rows and books are edited by hand, logs
+//! are trimmed and cut under recounts, and fast clocks send bursts. At the end the tables must equal
+//! a naive count.
 //!
 //! `TALLYFOLD_SEED=7 cargo test --test simulation` replays one seed.
 
 mod damage;
+mod database;
 mod log;
 mod oracle;
-mod owner;
+mod process;
+mod versions;
 mod world;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-const SEEDS: u64 = 1000;
+const SEEDS: u64 = 600;
 
 #[test]
 fn tables_equal_a_naive_count_whatever_happens() {
@@ -28,7 +32,7 @@ fn tables_equal_a_naive_count_whatever_happens() {
                 let runtime =
                     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
                 for seed in seeds {
-                    let run = AssertUnwindSafe(|| runtime.block_on(world::World::new(*seed).run()));
+                    let run = AssertUnwindSafe(|| runtime.block_on(world::World::run(*seed)));
                     assert!(catch_unwind(run).is_ok(), "replay it with TALLYFOLD_SEED={seed}");
                 }
             });

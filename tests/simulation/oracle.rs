@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::log::{Click, Topic};
+use crate::log::{Click, REFUSED_BANNER, Topic};
 
 pub type Rows = BTreeMap<String, Vec<String>>;
 
@@ -44,7 +44,7 @@ pub fn tables(topic: &Topic, first_minute: i64) -> [Rows; 2] {
     let (mut minutes, mut banners) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
     for seen in &all {
         let (minute, banner) = (seen.click.time_ms / 60_000, seen.click.banner);
-        if minute >= first_minute {
+        if minute >= first_minute && banner != REFUSED_BANNER {
             minutes.entry(format!("{minute} {banner}")).or_default().push(seen);
         }
         if !seen.is_repeat && banner != 2 {

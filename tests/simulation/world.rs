@@ -1,115 +1,149 @@
 //! One seed's run: random steps, then calm, then the comparison.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use indicatif::ProgressBar;
-use sqlx::ConnectOptions;
-use sqlx::sqlite::SqliteConnectOptions;
-use tallyfold::config::{DatabaseSettings, Secret};
+use tallyfold::commands::recount::{self, Action, Findings, Task};
+use tallyfold::config::FlushSettings;
+use tallyfold::core::pipeline::{Now, Request};
+use tallyfold::core::rollup::Shape;
 use tallyfold::error::Result;
-use tallyfold::fold::Batch;
-use tallyfold::pipeline::Outcome;
-use tallyfold::recount::{self, Action, Findings};
-use tallyfold::rollup::Shape;
-use tallyfold::store::books::{buckets, progress, rollups};
-use tallyfold::store::sql::{Datum, Mode};
-use tallyfold::store::{Layout, Pruned, Store};
-use tempfile::TempDir;
+use tallyfold::services::store::{Changes, Pruned};
 
-use crate::log::{PARTITIONS, Replay, Topic, View};
+use crate::database::Database;
+use crate::log::{PARTITIONS, REFUSED_BANNER, Replay, Topic, View};
 use crate::oracle::{self, Rows};
-use crate::owner::{KEEP_MINUTES, Owner, VERSIONS, Version};
+use crate::process::{Process, Scene};
+use crate::versions::{KEEP_MINUTES, VERSIONS, Version};
 
 const STEPS: usize = 25;
-const OWNERS: usize = 3;
+const PROCESSES: usize = 3;
 pub const REBUILD: Action = Action::Rebuild { from_bucket: i64::MIN, is_dry_run: false };
 
 pub struct World {
     pub random: Rng,
-    now: Instant,
+    instant: Instant,
     pub topic: Topic,
-    pub store: Store,
-    folder: TempDir,
-    /// Database files are numbered: this is the one in use, and the next holds a backup, if any.
-    file: u32,
-    owners: Vec<Owner>,
+    pub database: Database,
+    processes: Vec<Process>,
     /// Crashed, with a flush that may yet arrive.
-    dead: Vec<Owner>,
-}
-
-fn open(folder: &TempDir, file: u32) -> Store {
-    let url = Secret::new(format!("sqlite://{}/{file}", folder.path().display()));
-    let timeout = Duration::from_secs(60);
-    Store::open(&DatabaseSettings { url, schema: None, manage_tables: true, timeout }).unwrap()
+    dead: Vec<Process>,
+    /// By rollup and partition, the highest offset that any copy of the database was seen to hold.
+    ever_stored: BTreeMap<(usize, i32), i64>,
 }
 
 impl World {
-    pub fn new(seed: u64) -> Self {
-        let (now, folder) = (Instant::now(), tempfile::tempdir().unwrap());
-        Self {
+    pub async fn run(seed: u64) {
+        let mut world = Self {
             random: Rng::with_seed(seed),
-            now,
+            instant: Instant::now(),
             topic: Topic::new(),
-            store: open(&folder, 0),
-            folder,
-            file: 0,
-            owners: (0..OWNERS).map(|_| Owner::new(&VERSIONS[0], now)).collect(),
+            database: Database::new().await,
+            processes: Vec::new(),
             dead: Vec::new(),
-        }
-    }
-
-    pub async fn run(mut self) {
-        self.owners[0].load(&self.store, &self.topic, self.now).await;
-        let deploy_from = self.random.usize(..STEPS);
+            ever_stored: BTreeMap::new(),
+        };
+        world.set_up().await;
+        let deploy_from = world.random.usize(..STEPS);
         for step in 0..STEPS {
-            self.now += Duration::from_millis(self.random.u64(..1500));
-            for _ in 0..self.random.u8(..50) {
-                self.topic.publish(&mut self.random);
+            for _ in 0..world.random.u8(..50) {
+                world.topic.publish(&mut world.random);
             }
-            self.work().await;
-            self.mishap(step >= deploy_from).await;
+            world.work().await;
+            world.mishap(&VERSIONS[usize::from(step >= deploy_from)]).await;
         }
-        self.settle().await;
-        self.check().await;
+        world.settle().await;
+        world.check().await;
     }
 
-    /// An owner that is not chosen for long is as good as frozen.
+    pub fn now(&self) -> Now {
+        Now { instant: self.instant, unix_us: self.topic.now_ms * 1000 }
+    }
+
+    async fn set_up(&mut self) {
+        let (now, store, shapes) = (self.now(), &self.database.store, &VERSIONS[0].shapes);
+        store.deploy(shapes, Changes::Deploy { group: "simulated" }, now.unix_us).await.unwrap();
+        store.begin_partitions(&shapes[0], &self.topic.whole(), now.unix_us).await.unwrap();
+        let refuse = format!(
+            "CREATE TABLE banners (banner CHECK (banner <> {REFUSED_BANNER}));
+             CREATE TRIGGER refuses BEFORE INSERT ON per_minute WHEN NEW.banner = {REFUSED_BANNER}
+             BEGIN INSERT INTO banners VALUES (NEW.banner); END"
+        );
+        self.database.execute(&refuse).await;
+        self.processes
+            .resize_with(PROCESSES, || Process::new(&VERSIONS[0], true, &mut self.random, now));
+    }
+
+    /// Tells whether the process had anything to do.
+    async fn run_process(&mut self, at: usize, is_calm: bool, locked: Option<usize>) -> bool {
+        let now = self.now();
+        let Self { random, topic, database, .. } = self;
+        let mut scene = Scene { random, topic, store: &database.store, now, is_calm, locked };
+        let was_busy = self.processes[at].run(&mut scene).await;
+        // What a worker takes for stored is what it tells Kafka, and what a run ends on.
+        for (place, status) in self.processes[at].board.clone() {
+            if status.stored_offset > self.ever_stored.get(&place).copied() {
+                self.note_stored().await;
+                assert!(
+                    status.stored_offset <= self.ever_stored.get(&place).copied(),
+                    "{status:?}"
+                );
+            }
+        }
+        was_busy
+    }
+
+    async fn note_stored(&mut self) {
+        for (rollup, shape) in VERSIONS[1].shapes.iter().enumerate() {
+            for (partition, offset) in (0..).zip(self.stored_offsets(shape.name()).await) {
+                let highest = self.ever_stored.entry((rollup, partition)).or_default();
+                *highest = offset.max(*highest);
+            }
+        }
+    }
+
+    /// A process that is not chosen for long is as good as frozen.
     pub async fn work(&mut self) {
-        let Self { random, store, topic, now, .. } = self;
-        let owner = &mut self.owners[random.usize(..OWNERS).min(random.usize(..OWNERS))];
-        owner.load(store, topic, *now).await;
-        for partition in 0..PARTITIONS {
-            owner.read(topic, partition, random.usize(..160));
+        let at = self.random.usize(..PROCESSES).min(self.random.usize(..PROCESSES));
+        for _ in 0..self.random.u8(..8) {
+            self.instant += Duration::from_millis(self.random.u64(..1000));
+            self.run_process(at, false, None).await;
         }
-        owner.seal(*now);
-        for rollup in 0..owner.in_flight.len() {
-            match random.u8(..12) {
-                0..3 => {}
-                3 => owner.flush(rollup, store, topic, false, *now).await,
-                4 => owner.reply(rollup, std::iter::repeat(Outcome::TooLarge), *now),
-                _ => owner.flush(rollup, store, topic, true, *now).await,
-            }
-        }
+        let now = self.now();
+        self.processes[at].take_unowned(&mut self.random, now);
     }
 
-    async fn mishap(&mut self, is_deploying: bool) {
-        match self.random.u8(..24) {
-            0..5 => {
-                let owner = Owner::new(&VERSIONS[usize::from(is_deploying)], self.now);
-                self.dead
-                    .push(std::mem::replace(&mut self.owners[self.random.usize(..OWNERS)], owner));
+    async fn mishap(&mut self, version: &'static Version) {
+        let (at, now) = (self.random.usize(..PROCESSES), self.now());
+        match self.random.u8(..26) {
+            kind @ 0..5 => {
+                if kind == 0 {
+                    self.shut_down(at).await;
+                }
+                let started = Process::new(version, true, &mut self.random, now);
+                self.dead.push(std::mem::replace(&mut self.processes[at], started));
             }
             5..8 => {
+                let Self { random, topic, database, .. } = self;
+                let mut scene = Scene {
+                    random,
+                    topic,
+                    store: &database.store,
+                    now,
+                    is_calm: true,
+                    locked: None,
+                };
                 if let Some(mut dead) = self.dead.pop() {
-                    dead.flush(0, &self.store, &self.topic, false, self.now).await;
+                    dead.turn_writer(0, &mut scene).await;
                 }
             }
-            8 | 9 => self.back_up().await,
-            10 | 11 if self.folder.path().join((self.file + 1).to_string()).exists() => {
-                self.file += 1;
-                self.store = open(&self.folder, self.file);
+            8 | 9 => self.database.back_up().await,
+            10 | 11 => {
+                self.note_stored().await;
+                self.database.restore().await;
             }
             12 | 13 => self.prune().await,
             14 => assert_eq!(self.recount(Action::Verify).await, 0, "verify found a difference"),
@@ -122,58 +156,63 @@ impl World {
             },
             19 if self.random.bool() => self.cut_log_under_a_rebuild().await,
             20 if self.random.u8(..3) == 0 => self.topic.publish_burst(&mut self.random),
+            21..24 => self.processes[at].revoke_one(&mut self.random, now),
             _ => {}
         }
     }
 
+    /// The clock stands still, so a worker can end only by flushing all that it holds.
+    async fn shut_down(&mut self, at: usize) {
+        self.processes[at].workers.iter_mut().for_each(|it| it.worker.stop(self.instant));
+        self.run_until_idle(at, None).await;
+        assert!(
+            self.processes[at]
+                .workers
+                .iter()
+                .all(|it| !it.worker.is_leaving() && it.owned.is_empty())
+        );
+    }
+
+    async fn run_until_idle(&mut self, at: usize, locked: Option<usize>) {
+        for _ in 0..2000 {
+            if !self.run_process(at, true, locked).await {
+                return;
+            }
+        }
+        panic!("the process never comes to rest");
+    }
+
     /// The rollups as the database has them now, with their configuration.
     pub async fn stored(&self) -> (&'static Version, Vec<Arc<Shape>>) {
-        let mut tx = self.store.begin(Mode::Snapshot).await.unwrap();
-        let mut found = (&VERSIONS[0], Vec::new());
+        let (mut snapshot, mut found) =
+            (self.database.store.snapshot().await.unwrap(), (&VERSIONS[0], Vec::new()));
         for version in VERSIONS.iter() {
             for shape in &version.shapes {
-                if rollups::matching(rollups::read(&mut tx, shape.name()).await.unwrap(), shape)
-                    .is_ok()
-                {
+                if snapshot.registration(shape).await.is_ok() {
                     found.0 = version;
                     found.1.push(shape.clone());
                 }
             }
         }
-        tx.commit().await.unwrap();
-        found
-    }
-
-    async fn back_up(&self) {
-        let path = |file: u32| self.folder.path().join(file.to_string());
-        let _ = std::fs::remove_file(path(self.file + 1));
-        let mut source =
-            SqliteConnectOptions::new().filename(path(self.file)).connect().await.unwrap();
-        let copy = sqlx::query("VACUUM INTO ?").bind(path(self.file + 1).display().to_string());
-        copy.execute(&mut source).await.unwrap();
+        snapshot.end().await.map(|()| found).unwrap()
     }
 
     async fn prune(&self) {
-        let shape = &self.stored().await.1[0];
-        while self.store.prune(shape, Duration::MAX, self.topic.now_ms * 1000).await.unwrap()
-            == Pruned::Some
-        {}
+        let (shape, now_us) = (&self.stored().await.1[0], self.now().unix_us);
+        while self.database.store.prune(shape, Duration::MAX, now_us).await.unwrap() == Pruned::Some
+        {
+        }
     }
 
-    pub async fn stored_offsets(&self) -> Vec<i64> {
-        let mut tx = self.store.begin(Mode::Snapshot).await.unwrap();
-        let rows = progress::read(&mut tx, "per_minute", None).await.unwrap();
-        tx.commit().await.unwrap();
-        rows.iter().map(|row| row.next_offset).collect()
+    pub async fn stored_offsets(&mut self, rollup: &str) -> Vec<i64> {
+        let from = format!("tallyfold_progress WHERE \"rollup\" = '{rollup}'");
+        let rows = self.database.rows(&["\"partition\"", "next_offset"], &from).await;
+        rows.values().map(|row| row[0].parse().unwrap()).collect()
     }
 
     /// Gives the number of rows that differed. Flushes that are in flight land in the middle of it.
-    pub async fn recount(&self, action: Action) -> u64 {
-        let in_flight =
-            self.owners.iter().flat_map(|owner| owner.version.shapes.iter().zip(&owner.in_flight));
-        let meanwhile = in_flight.filter(|(_, batches)| !batches.is_empty());
-        let meanwhile = meanwhile.map(|(shape, batches)| (shape.clone(), &batches[..])).collect();
-        let findings = self.recount_beside(meanwhile, action, View::Whole).await.unwrap();
+    pub async fn recount(&mut self, action: Action) -> u64 {
+        let findings = self.recount_beside(true, action, View::Whole).await.unwrap();
         for found in &findings {
             let left = [
                 &found.unverifiable_buckets,
@@ -187,53 +226,88 @@ impl World {
     }
 
     /// Nothing else writes meanwhile.
-    pub async fn try_recount(&self, action: Action, view: View) -> Result<Vec<Findings>> {
-        self.recount_beside(Vec::new(), action, view).await
+    pub async fn try_recount(&mut self, action: Action, view: View) -> Result<Vec<Findings>> {
+        self.recount_beside(false, action, view).await
     }
 
     async fn recount_beside(
-        &self,
-        meanwhile: Vec<(Arc<Shape>, &[Batch])>,
+        &mut self,
+        has_flushes: bool,
         action: Action,
         view: View,
     ) -> Result<Vec<Findings>> {
-        let ((version, shapes), Self { topic, store, .. }) = (self.stored().await, self);
-        let mut log = Replay { topic, view, folder: version.folder(), store, meanwhile };
-        recount::recount(store, &shapes, &mut log, action, topic.now_ms * 1000, |_, _| {}).await
+        let ((version, shapes), now_us) = (self.stored().await, self.now().unix_us);
+        let Self { topic, database: Database { store, .. }, processes, random, .. } = self;
+        let writers =
+            processes.iter_mut().flat_map(|it| it.version.shapes.iter().zip(&mut it.writers));
+        let meanwhile = writers.filter(|_| has_flushes).filter_map(|(shape, task)| {
+            match task.writer.request()? {
+                Request::Flush { batches, .. } => Some((shape.clone(), batches)),
+                _ => None,
+            }
+        });
+        let mut log =
+            Replay { topic, view, folder: version.folder(), store, meanwhile: meanwhile.collect() };
+        // Mostly it has to keep rows, verdicts or repeat memories on disk.
+        let mut limits = FlushSettings {
+            max_memory_bytes: 1 << random.u8(10..17),
+            max_repeat_memory_bytes: 16_000,
+            ..version.plan.flush
+        };
+        loop {
+            match recount::recount(
+                store,
+                &shapes,
+                &mut log,
+                &Task { action, now_us, limits },
+                |_, _| {},
+            )
+            .await
+            {
+                Err(error) if error.to_string().contains("over its budget") => {
+                    limits.max_repeat_memory_bytes *= 2
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     async fn retry(&self) {
-        let (version, shapes) = self.stored().await;
+        let ((version, shapes), store) = (self.stored().await, &self.database.store);
         let mut log = Replay {
             topic: &self.topic,
             view: View::Whole,
             folder: version.folder(),
-            store: &self.store,
+            store,
             meanwhile: Vec::new(),
         };
-        let (now_us, bar) = (self.topic.now_ms * 1000, ProgressBar::hidden());
-        recount::retry_rejects(&self.store, &shapes[0], &mut log, now_us, &bar).await.unwrap();
+        let (limits, bar) = ((usize::MAX, self.now().unix_us), ProgressBar::hidden());
+        recount::retry_rejects(store, &shapes[0], &mut log, limits, &bar).await.unwrap();
     }
 
-    /// One owner with the new configuration is left, and it may hold anything.
+    /// One process with the new configuration is left, and it may hold anything. At first one
+    /// table is locked, which must not keep the other from catching up.
     async fn settle(&mut self) {
-        let kept = self.owners.drain(..).find(|owner| std::ptr::eq(owner.version, &VERSIONS[1]));
-        let mut owner = kept.unwrap_or_else(|| Owner::new(&VERSIONS[1], self.now));
-        let mut calm_rounds = 0;
-        for _ in 0..10 {
-            self.now += Duration::from_secs(5);
-            owner.load(&self.store, &self.topic, self.now).await;
-            (0..PARTITIONS).for_each(|partition| owner.read(&self.topic, partition, usize::MAX));
-            owner.seal(self.now);
-            for rollup in 0..owner.in_flight.len() {
-                owner.flush(rollup, &self.store, &self.topic, true, self.now).await;
-            }
-            calm_rounds = if owner.has_stored_all(&self.topic) { calm_rounds + 1 } else { 0 };
-            if calm_rounds == 2 {
-                return;
+        self.processes.retain(|it| std::ptr::eq(it.version, &VERSIONS[1]) && !it.is_starved);
+        let now = self.now();
+        self.processes.push(Process::new(&VERSIONS[1], false, &mut self.random, now));
+        self.processes.truncate(1);
+        for (locked, rollups) in [(Some(0), 1..2), (None, 0..2)] {
+            let mut calm_rounds = 0;
+            for round in 0.. {
+                assert!(round < 12, "{rollups:?} never caught up: {:?}", self.processes[0].board);
+                self.instant += Duration::from_secs(5);
+                let now = self.now();
+                self.processes[0].take_unowned(&mut self.random, now);
+                self.run_until_idle(0, locked).await;
+                let has_stored_all =
+                    rollups.clone().all(|it| self.processes[0].has_stored_all(it, &self.topic));
+                calm_rounds = if has_stored_all { calm_rounds + 1 } else { 0 };
+                if calm_rounds == 2 {
+                    break;
+                }
             }
         }
-        panic!("the last owner never caught up");
     }
 
     async fn check(&mut self) {
@@ -258,46 +332,33 @@ impl World {
     }
 
     /// Reads both tables, and checks that their books account for every record and doubt nothing.
-    async fn tables(&self) -> [Rows; 2] {
-        let (shapes, mut tx) =
-            (&VERSIONS[1].shapes, self.store.begin(Mode::Snapshot).await.unwrap());
-        for name in shapes.iter().map(|shape| shape.name()) {
-            let rows = progress::read(&mut tx, name, None).await.unwrap();
-            for (row, log) in rows.iter().zip(&self.topic.partitions) {
-                let records = log.records.iter().zip(&log.clicks);
-                let garbage =
-                    records.filter(|(record, click)| record.payload.is_some() && click.is_none());
-                assert_eq!(
-                    (row.tally.read(), row.tally.rejected),
-                    (log.records.len() as i64, garbage.count() as i64)
-                );
-            }
-            assert_eq!(buckets::read(&mut tx, name, "AND partial", &[]).await.unwrap(), [].into());
+    async fn tables(&mut self) -> [Rows; 2] {
+        let columns = ["\"rollup\" || \"partition\"", "events_read", "events_rejected"];
+        let progress = self.database.rows(&columns, "tallyfold_progress").await;
+        for (name, at) in ["per_minute", "per_banner"]
+            .into_iter()
+            .flat_map(|it| (0..PARTITIONS).map(move |at| (it, at)))
+        {
+            let (log, row) =
+                (&self.topic.partitions[at as usize], &progress[&format!("{name}{at}")]);
+            let records = log.records.iter().zip(&log.clicks);
+            let garbage = records
+                .filter(|(record, click)| record.payload.is_some() && click.is_none())
+                .count();
+            // One whose bucket has expired never reaches the table.
+            let refused = log
+                .clicks
+                .iter()
+                .flatten()
+                .filter(|it| it.banner == REFUSED_BANNER && name == "per_minute");
+            assert_eq!(row[0], log.records.len().to_string());
+            assert!((garbage..=garbage + refused.count()).contains(&row[1].parse().unwrap()));
         }
-        tx.commit().await.unwrap();
-        [self.rows(&shapes[0]).await, self.rows(&shapes[1]).await]
-    }
-
-    pub async fn rows(&self, shape: &Arc<Shape>) -> Rows {
-        let mut tx = self.store.begin(Mode::Snapshot).await.unwrap();
-        let registration = rollups::read(&mut tx, shape.name()).await.unwrap().unwrap();
-        let (table, mut rows) = (Layout::new(shape, &registration).table, Rows::new());
-        for row in tx.select(&table, "", &[]).await.unwrap() {
-            let shown = row.iter().zip(&table.columns).filter(|(_, it)| !it.name.starts_with('_'));
-            let mut key: Vec<_> = shown.map(|(datum, _)| show(datum)).collect();
-            let measures = key.split_off(table.key_len);
-            rows.insert(key.join(" "), measures);
-        }
-        tx.commit().await.map(|()| rows).unwrap()
-    }
-}
-
-fn show(datum: &Datum<'_>) -> String {
-    match datum {
-        Datum::Null => "null".into(),
-        Datum::Int(number) => number.to_string(),
-        Datum::Number(digits) => digits.clone(),
-        Datum::Time(micros) => (micros / 60_000_000).to_string(),
-        other => panic!("no column holds {other:?}"),
+        assert_eq!(
+            self.database.rows(&["bucket"], "tallyfold_buckets WHERE partial").await,
+            Rows::new()
+        );
+        let per_minute = self.database.minutes(&["clicks", "valid", "total", "largest"]).await;
+        [per_minute, self.database.rows(&["banner", "total", "last", "users"], "per_banner").await]
     }
 }

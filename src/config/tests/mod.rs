@@ -5,8 +5,8 @@ use std::time::Duration;
 use miette::{GraphicalReportHandler, GraphicalTheme};
 
 use super::*;
-use crate::rollup::{BucketSize, Function, Start};
-use crate::value::{Source, Value};
+use crate::core::rollup::{BucketSize, Function, Start};
+use crate::core::value::{Source, Value};
 
 const EXAMPLE: &str = include_str!("../../../examples/tallyfold.toml");
 const SMALL: &str = r#"[kafka]

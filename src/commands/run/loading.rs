@@ -1,0 +1,75 @@
+//! Finding where a rollup goes on with some partitions.
+
+use std::sync::Arc;
+
+use super::{Service, beginning};
+use crate::core::pipeline::{Claim, Loaded};
+use crate::core::progress::{Bounds, Topic};
+use crate::core::rollup::{Rollup, Shape};
+use crate::error::Result;
+use crate::services::store::{Beginning, Changes, Checkpoints, Store};
+
+/// What Kafka knows of a rollup's topic. The simulation has its own.
+pub trait Cluster {
+    fn topic(&self, rollup: &Rollup) -> impl Future<Output = Result<Topic>>;
+
+    /// `None` for a partition that has no leader.
+    fn bounds(
+        &self,
+        rollup: &Rollup,
+        partitions: &[i32],
+    ) -> impl Future<Output = Result<Vec<Option<Bounds>>>>;
+
+    fn beginning(&self, rollup: &Rollup) -> impl Future<Output = Result<Beginning>>;
+}
+
+impl Cluster for Service {
+    async fn topic(&self, rollup: &Rollup) -> Result<Topic> {
+        Ok(self.inspector.topic(&rollup.topic).await?)
+    }
+
+    async fn bounds(&self, rollup: &Rollup, partitions: &[i32]) -> Result<Vec<Option<Bounds>>> {
+        Ok(self.inspector.bounds(&rollup.topic, partitions).await?)
+    }
+
+    async fn beginning(&self, rollup: &Rollup) -> Result<Beginning> {
+        beginning(&self.plan, &self.inspector, rollup).await
+    }
+}
+
+/// A partition gets its progress row if it lacks one.
+pub async fn load(
+    store: &Store,
+    cluster: &impl Cluster,
+    shape: &Arc<Shape>,
+    claims: &mut [Claim],
+    (started_us, now_us): (i64, i64),
+) -> Result<Vec<Loaded>> {
+    let rollup = &shape.rollup;
+    // A restore may have taken the tables back, or away.
+    store.prepare(shape, Changes::Resume { started_us }, now_us).await?;
+    let mut found = store.checkpoints(shape, claims).await?;
+    match found {
+        Checkpoints::Found(_) => {}
+        Checkpoints::NotBegun => {
+            store.begin_partitions(shape, &cluster.beginning(rollup).await?, now_us).await?
+        }
+        Checkpoints::PartitionsAdded => {
+            store.add_partitions(shape, cluster.topic(rollup).await?.partitions, now_us).await?
+        }
+    }
+    if !matches!(found, Checkpoints::Found(_)) {
+        found = store.checkpoints(shape, claims).await?;
+    }
+    let Checkpoints::Found(checkpoints) = found else {
+        return Ok(vec![Loaded::NotYet; claims.len()]);
+    };
+    let partitions = Vec::from_iter(claims.iter().map(|claim| claim.ticket.partition));
+    let bounds = cluster.bounds(rollup, &partitions).await?;
+    let log = cluster.topic(rollup).await?.log;
+    let loaded = checkpoints.into_iter().zip(bounds).map(|(checkpoint, bounds)| match bounds {
+        Some(bounds) => Loaded::At { checkpoint: Box::new(checkpoint), log: log.clone(), bounds },
+        None => Loaded::NotYet,
+    });
+    Ok(loaded.collect())
+}

@@ -1,0 +1,223 @@
+//! The full parser: checks all of an event and takes the wanted values from it.
+
+use std::mem::take;
+
+use jiter::{Jiter, JiterError, Peek};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::core::decode::MAX_DEPTH;
+use crate::core::decode::cursor::Malformed;
+use crate::core::decode::wanted::{PlaceId, ROOT, Wanted};
+use crate::core::value::{FieldSet, Raw, Row, excerpt, small_int};
+
+/// No more slots are noted than this.
+pub const MAX_SLOTS: usize = 2048;
+
+/// What a shape is learned from.
+#[derive(Default)]
+pub struct Trace {
+    pub slots: Vec<Found>,
+    /// The wanted keys since the last slot.
+    pub keys: KeySet,
+}
+
+/// A bit for each wanted key. Beyond 128 of them, some share one.
+pub type KeySet = u128;
+
+/// Where an event has a value other than an object.
+pub struct Found {
+    pub start: usize,
+    pub end: usize,
+    pub place: Option<PlaceId>,
+    pub spot: Spot,
+    /// The wanted keys between the previous slot and this one.
+    pub keys: KeySet,
+}
+
+/// Where a value lies among an event's objects.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Spot {
+    /// The innermost wanted object around it. With `depth`, that settles what may follow it and
+    /// what that means.
+    within: PlaceId,
+    pub depth: usize,
+    /// A hash of the keys that lead to it, which only tells what is likely to follow.
+    path: u64,
+}
+
+impl Spot {
+    fn inside(self, object: Option<PlaceId>) -> Self {
+        Self { within: object.unwrap_or(self.within), depth: self.depth + 1, ..self }
+    }
+
+    const fn at_depth(depth: usize) -> Self {
+        Self { within: ROOT, depth, path: 0 }
+    }
+}
+
+pub struct Walk<'a> {
+    parser: Jiter<'a>,
+    json: &'a [u8],
+    wanted: &'a Wanted,
+    row: &'a mut Row,
+    tape: &'a mut Vec<u8>,
+    /// Whether the row follows from the slots alone: no wanted key came twice or held an object.
+    is_regular: bool,
+}
+
+pub enum Invalid {
+    Syntax(JiterError),
+    TooDeep,
+}
+
+impl From<JiterError> for Invalid {
+    fn from(error: JiterError) -> Self {
+        Self::Syntax(error)
+    }
+}
+
+impl From<Invalid> for String {
+    fn from(invalid: Invalid) -> Self {
+        match invalid {
+            Invalid::Syntax(error) => {
+                format!("not JSON: {} at byte {}", error.error_type, error.index)
+            }
+            Invalid::TooDeep => format!("unreadable JSON: {}", Malformed::TooDeep),
+        }
+    }
+}
+
+pub fn expect_object(parser: &mut Jiter, json: &[u8]) -> Result<(), String> {
+    match parser.peek() {
+        Ok(Peek::Object) => Ok(()),
+        _ if json.is_empty() => Err("the payload is empty".into()),
+        _ => Err(format!("not a JSON object: it begins {}", excerpt(json))),
+    }
+}
+
+impl<'a> Walk<'a> {
+    #[inline]
+    pub fn new(
+        json: &'a [u8],
+        wanted: &'a Wanted,
+        row: &'a mut Row,
+        tape: &'a mut Vec<u8>,
+    ) -> Self {
+        // Python writes NaN and Infinity. They spoil their own field and no other.
+        let parser = Jiter::new(json).with_allow_inf_nan();
+        Self { parser, json, wanted, row, tape, is_regular: true }
+    }
+
+    /// Reads a whole event, tracing it if asked to, and tells whether its shape can be used.
+    pub fn event(mut self, trace: Option<&mut Trace>) -> Result<bool, String> {
+        expect_object(&mut self.parser, self.json)?;
+        self.object(Some(ROOT), Spot::at_depth(1), trace)
+            .and_then(|()| Ok(self.parser.finish()?))?;
+        Ok(self.is_regular)
+    }
+
+    /// Reads the value that begins the text, and gives its length if it is valid.
+    #[inline(never)]
+    pub fn one_value(mut self, place: Option<PlaceId>, depth: usize) -> Option<usize> {
+        let peek = self.parser.peek().ok()?;
+        self.value(peek, place, depth).ok()?;
+        Some(self.parser.current_index())
+    }
+
+    fn object(
+        &mut self,
+        place: Option<PlaceId>,
+        inside: Spot,
+        mut trace: Option<&mut Trace>,
+    ) -> Result<(), Invalid> {
+        if inside.depth > MAX_DEPTH {
+            return Err(Invalid::TooDeep);
+        }
+        let wanted = self.wanted;
+        let parent = place.map(|place| wanted.place(place));
+        let mut seen: FieldSet = 0;
+        let mut next_key = self.parser.next_object_bytes()?;
+        while let Some(key) = next_key {
+            let child = match parent {
+                Some(parent) if key.contains(&b'\\') => {
+                    let quoted = [b"\"", key, b"\""].concat();
+                    Jiter::new(&quoted).next_str().ok().and_then(|key| parent.child(key.as_bytes()))
+                }
+                Some(parent) => parent.child(key),
+                None => None,
+            };
+            let mut spot = inside;
+            if let Some(trace) = &mut trace {
+                spot.path = xxh3_64_with_seed(key, inside.path);
+                trace.keys |= child.map_or(0, |child| 1 << (child % KeySet::BITS));
+            }
+            if let Some(fields) = child.map(|child| wanted.place(child).all()) {
+                if seen & fields != 0 {
+                    // The last of equal keys wins, as in most parsers and in PostgreSQL.
+                    self.row.unset(fields);
+                    self.is_regular = false;
+                }
+                seen |= fields;
+            }
+            let peek = self.parser.peek()?;
+            if peek == Peek::Object {
+                if let Some(child) = child.filter(|child| wanted.place(*child).here != 0) {
+                    wanted.put_here(child, Raw::Other("an object"), self.row);
+                    self.is_regular = false;
+                }
+                self.object(child, spot.inside(child), trace.as_deref_mut())?;
+            } else {
+                let start = self.parser.current_index();
+                self.value(peek, child, spot.depth)?;
+                if let Some(trace) = trace.as_mut().filter(|trace| trace.slots.len() < MAX_SLOTS) {
+                    let (end, keys) = (self.parser.current_index(), take(&mut trace.keys));
+                    trace.slots.push(Found { start, end, place: child, spot, keys });
+                }
+            }
+            next_key = self.parser.next_key_bytes()?;
+        }
+        Ok(())
+    }
+
+    /// Any value but a wanted object. `depth` is that of the object or array that holds it.
+    #[inline]
+    fn value(&mut self, peek: Peek, place: Option<PlaceId>, depth: usize) -> Result<(), Invalid> {
+        let start = self.parser.current_index();
+        let raw = match peek {
+            Peek::Null => return Ok(self.parser.known_null()?),
+            Peek::Object => return self.object(None, Spot::at_depth(depth + 1), None),
+            Peek::Array => self.array(depth + 1).map(|()| Raw::Other("an array"))?,
+            Peek::True | Peek::False => Raw::Bool(self.parser.known_bool(peek)?),
+            Peek::String => Raw::Text(self.parser.known_bytes()?),
+            _ => Raw::Number(self.parser.known_number_bytes(peek)?),
+        };
+        let Some(place) = place else { return Ok(()) };
+        match raw {
+            Raw::Text(escaped) if escaped.contains(&b'\\') => {
+                let mut string = Jiter::with_tape(&self.json[start..], take(self.tape));
+                // The escapes have been checked, so only bad UTF-8 fails, and that is kept.
+                let text = string.next_str().map_or(escaped, str::as_bytes);
+                self.wanted.put(place, Raw::Text(text), self.row);
+                *self.tape = string.into_tape();
+            }
+            Raw::Number(digits) => {
+                self.wanted.put(place, small_int(digits).map_or(raw, Raw::Int), self.row)
+            }
+            _ => self.wanted.put(place, raw, self.row),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn array(&mut self, depth: usize) -> Result<(), Invalid> {
+        if depth > MAX_DEPTH {
+            return Err(Invalid::TooDeep);
+        }
+        let mut next = self.parser.known_array()?;
+        while let Some(peek) = next {
+            self.value(peek, None, depth)?;
+            next = self.parser.array_step()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,156 @@
+//! From text to sqlparser's tree.
+
+use sqlparser::ast;
+use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Word};
+
+use crate::core::problem::Problem;
+use crate::core::value::Field;
+
+pub const MAX_DEPTH: usize = 64;
+const MAX_BYTES: usize = 64 << 10;
+/// The parser does not count `a + b + c` as nesting, so this is what bounds its tree's depth.
+const MAX_SYMBOLS: usize = 2000;
+const FUNCTIONS: [&str; 2] = ["coalesce", "lower"];
+
+/// PostgreSQL's precedence on plain SQL's tokens: its own would read `<-` in `a<-1` as one.
+#[derive(Debug)]
+struct Subset;
+
+impl Dialect for Subset {
+    fn is_identifier_start(&self, letter: char) -> bool {
+        letter.is_alphabetic() || letter == '_'
+    }
+
+    fn is_identifier_part(&self, letter: char) -> bool {
+        letter.is_alphanumeric() || letter == '_'
+    }
+
+    fn supports_numeric_literal_underscores(&self) -> bool {
+        true
+    }
+
+    fn supports_filter_during_aggregation(&self) -> bool {
+        true
+    }
+
+    /// Names have lost their keyword by now, so a faulty `case` is not retried as one.
+    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
+        keyword != Keyword::NoKeyword
+    }
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        PostgreSqlDialect {}.prec_value(precedence)
+    }
+}
+
+pub fn too_deep() -> Problem {
+    Problem::new(format!("the expression is nested more than {MAX_DEPTH} deep"))
+}
+
+pub fn parse(text: &str, fields: &[Field], aggregates: &[&str]) -> Result<ast::Expr, Problem> {
+    if text.len() > MAX_BYTES {
+        return Err(Problem::new(format!("the expression is longer than {MAX_BYTES} bytes")));
+    }
+    let invalid = |cause: &str| Problem::new(format!("invalid SQL: {}", without_location(cause)));
+    let tokens = Tokenizer::new(&Subset, text).tokenize_with_location();
+    let mut tokens = tokens.map_err(|error| invalid(&error.message))?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    let is_symbol = |token: &&TokenWithSpan| {
+        !matches!(token.token, Token::Number(..) | Token::SingleQuotedString(_) | Token::Comma)
+    };
+    if tokens.iter().filter(is_symbol).count() > MAX_SYMBOLS {
+        let message = format!("the expression has more than {MAX_SYMBOLS} names and operators");
+        return Err(Problem::new(message).help("write a long list of values with `in (...)`"));
+    }
+    mark_names(&mut tokens, fields, aggregates)?;
+
+    let mut parser =
+        Parser::new(&Subset).with_recursion_limit(2 * MAX_DEPTH).with_tokens_with_locations(tokens);
+    let tree = parser.parse_expr().map_err(|error| match error {
+        ParserError::RecursionLimitExceeded => too_deep(),
+        ParserError::TokenizerError(cause) | ParserError::ParserError(cause) => invalid(&cause),
+    })?;
+    match parser.peek_token().token {
+        Token::EOF => Ok(tree),
+        extra => Err(invalid(&format!("unexpected `{extra}` after the expression"))),
+    }
+}
+
+/// The parser counts lines within the expression, which reads as a line of the file.
+fn without_location(cause: &str) -> &str {
+    cause.rsplit_once(" at Line: ").map_or(cause, |(cause, _)| cause)
+}
+
+/// Takes the keyword out of each word that stands where a value is due, so that fields may be
+/// called `order`, `user` or `end`.
+fn mark_names(
+    tokens: &mut [TokenWithSpan],
+    fields: &[Field],
+    aggregates: &[&str],
+) -> Result<(), Problem> {
+    let mut value_is_due = true;
+    let mut last_keyword = Keyword::NoKeyword;
+    for position in 0..tokens.len() {
+        let next = tokens.get(position + 1).map_or(Token::EOF, |next| next.token.clone());
+        let word = match &mut tokens[position].token {
+            Token::Word(word) => word,
+            other => {
+                value_is_due = !matches!(
+                    other,
+                    Token::Number(..) | Token::SingleQuotedString(_) | Token::RParen
+                );
+                if *other != Token::LParen {
+                    last_keyword = Keyword::NoKeyword;
+                }
+                continue;
+            }
+        };
+        let is_field = fields.iter().any(|field| field.name == word.value);
+        if value_is_due && !starts_a_value(word.keyword, last_keyword, &next, is_field) {
+            word.keyword = Keyword::NoKeyword;
+            match next {
+                Token::LParen => check_function(word, aggregates)?,
+                _ => word.quote_style = Some('"'),
+            }
+        }
+        last_keyword = word.keyword;
+        value_is_due = match word.keyword {
+            Keyword::NoKeyword | Keyword::NULL | Keyword::TRUE | Keyword::FALSE => false,
+            Keyword::IS | Keyword::END => false,
+            Keyword::NOT => value_is_due,
+            _ => true,
+        };
+    }
+    Ok(())
+}
+
+/// Whether a keyword keeps its meaning where a value is due.
+fn starts_a_value(keyword: Keyword, last: Keyword, next: &Token, is_field: bool) -> bool {
+    match keyword {
+        Keyword::NULL | Keyword::TRUE | Keyword::FALSE => true,
+        Keyword::NOT | Keyword::CASE | Keyword::DISTINCT if !is_field => true,
+        Keyword::NOT | Keyword::CASE => matches!(
+            next,
+            Token::Word(_)
+                | Token::LParen
+                | Token::Minus
+                | Token::Number(..)
+                | Token::SingleQuotedString(_)
+        ),
+        Keyword::WHEN => last == Keyword::CASE,
+        Keyword::WHERE => last == Keyword::FILTER,
+        Keyword::FROM => last == Keyword::DISTINCT,
+        _ => false,
+    }
+}
+
+fn check_function(word: &Word, aggregates: &[&str]) -> Result<(), Problem> {
+    let known = aggregates.iter().chain(&FUNCTIONS);
+    if known.clone().any(|name| name.eq_ignore_ascii_case(&word.value)) {
+        return Ok(());
+    }
+    Err(Problem::unknown("function", &word.value, known))
+}

@@ -1,0 +1,135 @@
+//! Handing what a reader gave to a partition's slots.
+
+use std::time::{Duration, Instant};
+
+use super::Now;
+use super::bisection::Attempt;
+use super::fetched::{Fetched, ReadFailure, ReadFailureKind};
+use super::partition::{Partition, Placement, Track};
+use super::slot::Slot;
+use crate::core::decode::{Record, SchemaId};
+use crate::core::fold::{Folder, Lane};
+use crate::core::progress::Stop;
+
+/// The schema registry, by topic.
+pub trait Schemas {
+    /// Has the schema of a record with this timestamp fetched, however long that takes, and tells
+    /// whether it came at once.
+    fn fetch(&self, topic: usize, id: SchemaId, timestamp_ms: Option<i64>) -> bool;
+
+    fn is_awaited(&self, topic: usize, id: SchemaId) -> bool;
+}
+
+pub struct Feed {
+    /// One for each stream.
+    pub folders: Vec<Folder>,
+    /// By rollup.
+    pub streams: Vec<usize>,
+    pub schemas: Box<dyn Schemas>,
+}
+
+impl Feed {
+    pub fn take(
+        &mut self,
+        topic: usize,
+        partition: &mut Partition,
+        track: Track,
+        fetched: Fetched<'_, impl Record>,
+        now: Now,
+    ) {
+        let Placement::At { next, .. } = partition.placements[track as usize] else { return };
+        let is_fed = |slot: &&mut Slot| {
+            let from = slot.read_from().filter(|_| slot.track == track);
+            from.inspect(|from| assert!(*from >= next, "a reader is past what a slot wants"))
+                .is_some()
+        };
+        let mut slots = Vec::from_iter(partition.slots.iter_mut().filter(is_fed));
+        partition.placements[track as usize] = match fetched {
+            Fetched::Records(records) => match self.fold(topic, &mut slots, records, now.unix_us) {
+                Ok(()) => {
+                    let next = records.last().map_or(next, |last| next.max(last.offset() + 1));
+                    Placement::At { next, is_at_end: false }
+                }
+                Err(id) => Placement::Held(id),
+            },
+            Fetched::End(end) => {
+                slots.into_iter().for_each(|slot| match slot.parts() {
+                    (_, Some(bisection)) => bisection.reach(end),
+                    (lane, None) => lane.into_iter().for_each(|lane| lane.reach(end)),
+                });
+                Placement::At { next: next.max(end), is_at_end: true }
+            }
+            Fetched::Failed(failure) => {
+                slots.into_iter().for_each(|slot| give_up(slot, next, &failure, now.instant));
+                Placement::Broken
+            }
+        };
+    }
+
+    /// Folds the next part of a refused batch, once the last is stored.
+    pub fn bisect(&mut self, topic: usize, slot: &mut Slot, now_us: i64) {
+        slot.review_bisection();
+        let (stream, has_unstored) = (self.streams[slot.rollup], slot.has_unstored());
+        let (false, (Some(lane), Some(bisection))) = (has_unstored, slot.parts()) else { return };
+        match bisection.next_attempt(lane) {
+            Some(Attempt::RejectLast(records, cause)) => lane.reject_last(records, cause),
+            // What waits for a schema is tried again at the next step.
+            Some(Attempt::Fold(records)) => {
+                _ = self.fold_lanes((topic, stream), records, &mut [lane], now_us)
+            }
+            None => {}
+        }
+    }
+
+    fn fold(
+        &mut self,
+        topic: usize,
+        slots: &mut [&mut Slot],
+        records: &[impl Record],
+        now_us: i64,
+    ) -> Result<(), SchemaId> {
+        let mut rest = slots;
+        while let Some(stream) = rest.first().map(|slot| self.streams[slot.rollup]) {
+            let count = rest.partition_point(|slot| self.streams[slot.rollup] == stream);
+            let mut lanes = Vec::with_capacity(count);
+            for slot in rest.split_off_mut(..count).into_iter().flatten() {
+                match slot.parts() {
+                    (_, Some(bisection)) => bisection.keep(records),
+                    (lane, None) => lanes.extend(lane),
+                }
+            }
+            self.fold_lanes((topic, stream), records, &mut lanes, now_us)?;
+        }
+        Ok(())
+    }
+
+    fn fold_lanes(
+        &mut self,
+        (topic, stream): (usize, usize),
+        mut records: &[impl Record],
+        lanes: &mut [&mut Lane],
+        now_us: i64,
+    ) -> Result<(), SchemaId> {
+        while let Err(needs) = self.folders[stream].fold(records, lanes, now_us) {
+            records = &records[needs.index..];
+            if !self.schemas.fetch(topic, needs.id, records[0].timestamp_ms()) {
+                return Err(needs.id);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Loading again finds out what became of the log, and stops the rollup with that cause.
+fn give_up(slot: &mut Slot, offset: i64, failure: &ReadFailure, now: Instant) {
+    let stop = match failure.kind {
+        ReadFailureKind::Corrupt => Some(Stop::Corrupt { offset, cause: failure.cause.clone() }),
+        ReadFailureKind::Oversized => Some(Stop::Oversized { offset }),
+        _ => None,
+    };
+    let is_out_of_range = failure.kind == ReadFailureKind::OutOfRange;
+    match (slot.parts(), stop) {
+        ((Some(lane), None), Some(stop)) if lane.next_offset() <= offset + 1 => lane.stop_for(stop),
+        _ => slot.drain(Duration::from_millis(if is_out_of_range { 100 } else { 2000 }), now),
+    }
+}

@@ -1,0 +1,167 @@
+//! Requests to the registry, and what their failures mean.
+
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use reqwest::{Certificate, Client, RequestBuilder, Response, StatusCode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use crate::config::RegistrySettings;
+use crate::core::decode::MAX_EVENT_BYTES;
+use crate::services::request::root_cause;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
+const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
+const CHECK_LOGIN: &str =
+    "check `user` and `password`, or `token`, under [registry], and their rights";
+
+/// Why a request gave no answer. None of these holds a secret.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The registry itself says so.
+    #[error("it has no such schema")]
+    Absent,
+    #[error(
+        "it answered {0}, and not as a registry does; check `url` under [registry], its path too"
+    )]
+    NoSuchPath(StatusCode),
+    #[error("it answered 403 Forbidden; {CHECK_LOGIN}")]
+    Forbidden,
+    #[error(
+        "it answered 403 Forbidden, and won't say whether it has that id; {CHECK_LOGIN}. Let this \
+         user describe the registry, so that events with a wrong id can be rejected"
+    )]
+    ForbiddenOrAbsent,
+    #[error("{0}")]
+    Other(String),
+}
+
+pub struct Http {
+    client: Client,
+    credentials: HeaderMap,
+    base: Url,
+    /// The URL without credentials or query.
+    pub name: String,
+}
+
+#[derive(Deserialize)]
+struct ErrorBody {
+    error_code: u32,
+    #[serde(default)]
+    message: String,
+}
+
+impl Http {
+    pub fn new(settings: &RegistrySettings) -> Result<Self, String> {
+        let base = Url::parse(settings.url.expose())
+            .ok()
+            .filter(|url| ["http", "https"].contains(&url.scheme()))
+            .ok_or("`url` under [registry] must be one http:// or https:// URL")?;
+        let mut client = Client::builder()
+            .user_agent(concat!("tallyfold/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(REQUEST_TIMEOUT);
+        if let Some(path) = &settings.ca_file {
+            let unusable = |why: &dyn std::fmt::Display| {
+                format!("the registry's ca_file {}: {why}", path.display())
+            };
+            let pem = std::fs::read(path).map_err(|error| unusable(&error))?;
+            let certificates =
+                Certificate::from_pem_bundle(&pem).ok().filter(|found| !found.is_empty());
+            client = client.tls_certs_merge(
+                certificates.ok_or_else(|| unusable(&"it holds no PEM certificate"))?,
+            );
+        }
+        Ok(Self {
+            client: client
+                .build()
+                .map_err(|error| format!("the registry's client: {}", root_cause(error)))?,
+            credentials: credentials(settings)?,
+            name: settings.describe(),
+            base,
+        })
+    }
+
+    pub fn url(&self, path: &[&str]) -> Url {
+        let mut url = self.base.clone();
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
+        url
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, url: Url) -> Result<T, Failure> {
+        self.send(self.client.get(url)).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        url: Url,
+        body: &serde_json::Value,
+    ) -> Result<T, Failure> {
+        self.send(self.client.post(url).header("content-type", MEDIA_TYPE).body(body.to_string()))
+            .await
+    }
+
+    async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
+        let request = request.header("accept", format!("{MEDIA_TYPE}, application/json"));
+        // This replaces the header that credentials in the URL have become.
+        let request = request.headers(self.credentials.clone());
+        let response = request.send().await.map_err(unreachable)?;
+        let status = response.status();
+        let body = read_body(response).await?;
+        if status.is_success() {
+            return serde_json::from_slice(&body).map_err(|_| Failure::NoSuchPath(status));
+        }
+        Err(match (status.as_u16(), serde_json::from_slice::<ErrorBody>(&body)) {
+            // No such subject, version or schema. A path that a registry doesn't serve has the code 404.
+            (404, Ok(ErrorBody { error_code: 40401..=40403, .. })) => Failure::Absent,
+            (400 | 404 | 405, _) => Failure::NoSuchPath(status),
+            (401, _) => Failure::Other(format!("it answered {status}; {CHECK_LOGIN}")),
+            (403, _) => Failure::Forbidden,
+            (409 | 422, Ok(ErrorBody { message, .. })) => Failure::Other(format!(
+                "it answered {status}: {:?}",
+                message.chars().take(400).collect::<String>()
+            )),
+            _ => Failure::Other(format!("it answered {status}")),
+        })
+    }
+}
+
+fn credentials(settings: &RegistrySettings) -> Result<HeaderMap, String> {
+    let value = match settings {
+        RegistrySettings { token: Some(token), .. } => format!("Bearer {}", token.expose().trim()),
+        RegistrySettings { user: Some(user), password, .. } => {
+            let password = password.as_ref().map_or("", |password| password.expose());
+            format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
+        }
+        _ => return Ok(HeaderMap::new()),
+    };
+    let mut value = HeaderValue::try_from(value)
+        .map_err(|_| "`token` under [registry] holds a character that HTTP forbids")?;
+    value.set_sensitive(true);
+    Ok(HeaderMap::from_iter([(AUTHORIZATION, value)]))
+}
+
+async fn read_body(mut response: Response) -> Result<Vec<u8>, Failure> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_EVENT_BYTES {
+            return Err(Failure::Other("its answer is larger than 16 MiB".into()));
+        }
+    }
+    Ok(body)
+}
+
+fn unreachable(error: reqwest::Error) -> Failure {
+    let cause = root_cause(error);
+    let advice = if cause.contains("certificate") {
+        "; for a private CA, set `ca_file` under [registry]"
+    } else {
+        ""
+    };
+    Failure::Other(format!("it can't be reached: {cause}{advice}"))
+}
