@@ -1,7 +1,5 @@
 //! Events that can't be counted, and those at the stated limits.
 
-use std::process::Command;
-
 use serde_json::json;
 
 use crate::support::*;
@@ -131,14 +129,6 @@ fn a_field_that_only_another_rollup_needs_rejects_nothing_here() {
     assert_eq!(accounts, [["5", "0", "0"], ["1", "2", "2"]]);
 }
 
-/// The service, in a process that can't allocate more than 1 GiB.
-fn start_under_memory_cap(config: &Config) -> Process {
-    let mut command = Command::new("prlimit");
-    command.arg(format!("--data={}", 1024 * MIB)).arg(Process::binary());
-    command.args(["run", "-c"]).arg(config.write());
-    Process::spawn(command)
-}
-
 #[test]
 fn json_at_the_limits_counts_and_past_them_is_rejected_in_bounded_memory() {
     let setup = Setup::new(Engine::Postgres, 1, USAGE);
@@ -155,9 +145,9 @@ fn json_at_the_limits_counts_and_past_them_is_rejected_in_bounded_memory() {
         nested(MIB).rejected("64"),
         usage(0),
     ]);
-    let service = start_under_memory_cap(&setup.config);
+    let service = Process::spawn(setup.config.capped_command(&["run"]));
     setup.assert_exact();
-    let peak = service.peak_memory_mib();
+    let peak = service.peak_memory_mib().unwrap();
     assert!(peak < 256 + 128, "{peak} MiB");
 }
 
@@ -187,9 +177,9 @@ fn avro_that_lies_about_its_size_is_rejected_in_bounded_memory() {
 
     let front = RegistryFront::start(false, None);
     let config = setup.config.with(&format!("registry.url = '{}'", front.server.url));
-    let service = start_under_memory_cap(&config);
+    let service = Process::spawn(config.capped_command(&["run"]));
     setup.assert_exact();
     assert!(front.requests() < 30, "{} requests for two ids", front.requests());
-    let peak = service.peak_memory_mib();
+    let peak = service.peak_memory_mib().unwrap();
     assert!(peak < 128, "{peak} MiB");
 }

@@ -240,3 +240,15 @@ fn printed_sql_drops_no_table_that_has_got_rows_since(engine: Engine) {
     setup.config.catch_up();
     setup.assert_exact();
 }
+
+#[test]
+fn a_null_in_the_books_is_damage_and_never_zero() {
+    let setup = Setup::new(Engine::Postgres, 1, USAGE);
+    setup.send(100);
+    setup.config.catch_up();
+    setup.database.execute("UPDATE tallyfold_buckets SET checksum = NULL");
+    for command in [&["verify"][..], &["rebuild", "daily"]] {
+        setup.config.run(command).exits(1).says(&["lacks a number"]);
+    }
+    setup.assert_exact();
+}

@@ -131,6 +131,60 @@ fn a_batch_that_fails_its_checksum_is_neither_counted_nor_skipped() {
 }
 
 #[test]
+fn a_corrupt_batch_stops_no_other_partition() {
+    let setup = Setup::new(Engine::Postgres, 4, USAGE);
+    let mut fields = usage(0).fields();
+    fields["customer"] = "fragile".into();
+    setup.topic.send([Event::json(fields).key(&"\0".repeat(10_000)).partition(1)]);
+    setup.send(400);
+    let proxy = Proxy::to_broker(&setup.topic);
+    proxy.set(Fault::Damage("fragile"));
+    let service = setup.config.with_brokers(&proxy.address).start();
+    assert_contains(&setup.wait_until_stopped("daily", 1), "corrupt");
+    setup.send(400);
+    wait_until("the other partitions", || setup.next_offsets("daily") == [200, 0, 200, 200]);
+
+    proxy.set(Fault::None);
+    setup.assert_exact();
+    service.stop();
+}
+
+#[test]
+fn a_batch_that_unpacks_to_more_than_the_limit_stops_with_its_remedy() {
+    let setup = Setup::new(Engine::Postgres, 1, USAGE);
+    let send_batch = |megabytes: usize| {
+        let event = usage(0).fields().to_string().replacen(
+            '{',
+            &format!("{{{}", " ".repeat(10_000_000)),
+            1,
+        );
+        let (count, most) = (megabytes / 10, "1000000000");
+        let one_batch = [
+            ("compression.type", "zstd"),
+            ("linger.ms", "60000"),
+            ("batch.size", most),
+            ("message.max.bytes", most),
+            ("queue.buffering.max.kbytes", "1000000"),
+            ("batch.num.messages", &count.to_string()),
+        ];
+        setup.topic.flood(&one_batch, std::iter::repeat_n(event, count));
+    };
+    send_batch(60);
+    send_batch(210);
+    let stopped = setup.config.run(&["run", "--until-caught-up"]).exits(1);
+    assert!(
+        !stopped
+            .says(&["offset 6", "64 MiB", "receive.message.max.bytes"])
+            .text()
+            .contains("corrupt")
+    );
+    assert_eq!(setup.events_read("daily"), 6);
+
+    setup.config.with_kafka(&[("receive.message.max.bytes", "630000000")]).catch_up();
+    assert_eq!(setup.events_read("daily"), 27);
+}
+
+#[test]
 fn records_in_slow_tiered_storage_are_read_exactly_once() {
     let setup = Setup::new(Engine::Postgres, 1, USAGE);
     setup.send(20);

@@ -26,7 +26,10 @@ fn a_rollup_whose_writes_fail_holds_back_no_other() {
     setup.wait_until_read();
     let before = setup.topic.sent();
 
-    setup.database.execute("ALTER TABLE daily ADD CONSTRAINT closed CHECK (calls < 0) NOT VALID");
+    setup.database.execute(
+        "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''closed''; END';
+         CREATE TRIGGER refuses BEFORE INSERT ON daily EXECUTE FUNCTION refuse()",
+    );
     setup.send(100);
     service.wait_for_log(&["daily", "closed"]);
     setup.send(100);
@@ -34,7 +37,7 @@ fn a_rollup_whose_writes_fail_holds_back_no_other() {
     setup.assert_rollup_holds("daily", &before);
     assert_eq!(setup.next_offsets("daily"), [50, 50]);
 
-    setup.database.execute("ALTER TABLE daily DROP CONSTRAINT closed");
+    setup.database.execute("DROP TRIGGER refuses ON daily");
     setup.assert_exact();
 }
 

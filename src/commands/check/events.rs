@@ -83,7 +83,7 @@ fn verdicts(Tried { shape, tally, rejects, .. }: &Tried, sample: &Sample) -> Vec
         }
         let help = "key the topic by one of the `by` fields, or set `partitioned = true` in \
                     `repeats` if one identity always goes to one partition";
-        Finding::problem(&subject, Problem::new(format!("{text}")).help(format!("{help}")))
+        Finding::problem(&subject, Problem::new(text).help(help))
     }));
     findings
 }

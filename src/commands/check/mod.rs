@@ -6,6 +6,7 @@ mod load;
 
 use std::fmt::Display;
 use std::path::Path;
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -130,7 +131,7 @@ async fn check_stream(
             format!("read {events} events of {topic} (partitions: {partitions})"),
         ),
     }];
-    if inspector.is_compacted(topic).await == Some(true) {
+    if inspector.is_compacted(topic, Duration::ZERO).await == Some(true) {
         let at_risk = stream.rollups.iter().filter(|rollup| rollup.needs_every_event());
         findings.extend(at_risk.map(|rollup| {
             let text = Problem::new(format!(

@@ -18,7 +18,7 @@ use crate::core::encode::Encoder;
 use crate::core::rollup::{Cell, Rollup, Shape};
 use crate::error::{Error, Result};
 use crate::services::clock::now_us;
-use crate::services::kafka::{Publisher, start_embedded_broker};
+use crate::services::kafka::{Publisher, start_embedded_brokers};
 use crate::services::store::{Changes, Layout, Store, StoredRow};
 use events::Generator;
 use ledger::Ledger;
@@ -52,7 +52,7 @@ impl Stage {
         let mut plan = config::parse(&text, "the example", folder.path(), env).map_err(Box::new)?;
 
         let topics = plan.streams.iter().map(|stream| stream.topic.as_str());
-        let brokers = start_embedded_broker(topics, PARTITIONS)?;
+        let brokers = start_embedded_brokers(1, topics, PARTITIONS)?;
         plan.kafka.brokers.clone_from(&brokers);
         plan.flush.interval = Duration::from_millis(200);
         // With no address of its own, it takes a free port if the usual one is in use.

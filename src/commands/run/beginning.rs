@@ -1,5 +1,7 @@
 //! What a rollup that is new needs to know of its topic.
 
+use std::time::Duration;
+
 use crate::config::Plan;
 use crate::core::progress::Bounds;
 use crate::core::rollup::Rollup;
@@ -14,7 +16,7 @@ const MARGIN_MS: i64 = 1000;
 
 pub async fn beginning(plan: &Plan, inspector: &Inspector, rollup: &Rollup) -> Result<Beginning> {
     let (topic, bounds) = inspector.whole(&rollup.topic).await?;
-    let is_compacted = inspector.is_compacted(&rollup.topic).await.unwrap_or(false);
+    let is_compacted = inspector.is_compacted(&rollup.topic, Duration::ZERO).await.unwrap_or(false);
     let growth = match rollup.repeats {
         Some(_) => growth(plan, inspector, &rollup.topic, &bounds).await?,
         None => None,

@@ -209,7 +209,10 @@ impl WorkerThread {
 
     fn report(&mut self, rollup: usize, partition: i32, status: Option<SlotStatus>) {
         let Service { board, shapes, progressed, .. } = &*self.wiring.service;
-        let Some(status) = status else { return drop(board.remove(&(rollup, partition))) };
+        let Some(status) = status else {
+            board.remove(&(rollup, partition));
+            return self.last_logged = None;
+        };
         let (name, stopped) = (shapes[rollup].name(), status.stopped.clone());
         let before = board.insert((rollup, partition), status).and_then(|was| was.stopped);
         match stopped {

@@ -34,7 +34,6 @@ struct WriterTask {
     reporter: Reporter,
     warnings: Throttle,
     kafka_away_since: Option<Instant>,
-    compaction: Option<(Instant, bool)>,
 }
 
 /// Each job comes with the number of its worker.
@@ -51,7 +50,6 @@ pub async fn run(
         reporter: service.health.reporter(None),
         warnings: Throttle::new(),
         kafka_away_since: None,
-        compaction: None,
         service,
         shape,
     };
@@ -138,11 +136,13 @@ impl WriterTask {
     /// An outage is waited out, since the reader may be back before the inspector is. At shutdown
     /// the events are left to the next owner instead.
     async fn describe(&mut self, with_compaction: bool) -> Result<(Topic, bool), Failure> {
-        let is_compacted = with_compaction && self.is_compacted().await;
-        let Service { inspector, plan, is_stopping, .. } = &*self.service;
+        let (Service { inspector, plan, is_stopping, .. }, name) =
+            (&*self.service, &self.shape.rollup.topic);
+        let is_compacted = with_compaction
+            && inspector.is_compacted(name, ASK_FOR_COMPACTION_EVERY).await == Some(true);
         let timeout = (plan.flush.deadline / 3).clamp(WAIT_FOR_TOPIC_ID / 3, WAIT_FOR_TOPIC_ID);
         let since = self.kafka_away_since.take().unwrap_or_else(Instant::now);
-        match inspector.topic_within(&self.shape.rollup.topic, timeout).await {
+        match inspector.topic_within(name, timeout).await {
             Ok(topic) => Ok((topic, is_compacted)),
             Err(error @ kafka::Error::NoTopic(_)) => Err(Failure::Broken(error.problem())),
             Err(error) if is_stopping.load(Ordering::Relaxed) && since.elapsed() >= timeout => {
@@ -158,15 +158,6 @@ impl WriterTask {
                 Err(Failure::Outage)
             }
         }
-    }
-
-    async fn is_compacted(&mut self) -> bool {
-        if self.compaction.is_none_or(|(at, _)| at.elapsed() >= ASK_FOR_COMPACTION_EVERY) {
-            let answer = self.service.inspector.is_compacted(&self.shape.rollup.topic).await;
-            let last = self.compaction.map(|(_, is_compacted)| is_compacted);
-            self.compaction = Some((Instant::now(), answer.or(last).unwrap_or(false)));
-        }
-        self.compaction.is_some_and(|(_, is_compacted)| is_compacted)
     }
 
     async fn flush(

@@ -24,7 +24,7 @@ pub use describe::{Description, Leaf, describe, describe_schemas};
 pub use encoding::{Encoding, read_text};
 pub use framing::{SINGLE_OBJECT_MARK, SchemaId};
 pub use json::{Json, Members};
-pub use record::{OwnedRecord, Record};
+pub use record::{Header, OwnedRecord, Record};
 pub use rules::{Reach, Rule, Rules};
 pub use schemas::{Missing, RegistrySchemas};
 pub use writer_schema::{Types, WriterSchema};

@@ -15,6 +15,9 @@ pub trait Record {
     fn header(&self, index: usize) -> Option<(&[u8], Option<&[u8]>)>;
 }
 
+/// Its name and value.
+pub type Header = (Vec<u8>, Option<Vec<u8>>);
+
 /// A record that holds its bytes: a stored reject, or a line of a file.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OwnedRecord {
@@ -23,7 +26,7 @@ pub struct OwnedRecord {
     pub key: Option<Vec<u8>>,
     pub timestamp_ms: Option<i64>,
     pub leader_epoch: Option<i32>,
-    pub headers: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    pub headers: Vec<Header>,
 }
 
 impl OwnedRecord {

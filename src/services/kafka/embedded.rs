@@ -6,14 +6,18 @@ use rdkafka::producer::{BaseProducer, Producer};
 
 use super::{Error, Result, raw};
 
-/// Gives its address on loopback. It lives as long as the process, so that no client that is still
-/// closing sees it go down.
-pub fn start_embedded_broker<'a>(
+/// Gives their addresses on loopback. They live as long as the process, so that no client that is
+/// still closing sees them go down.
+pub fn start_embedded_brokers<'a>(
+    count: usize,
     topics: impl IntoIterator<Item = &'a str>,
     partitions: i32,
 ) -> Result<String> {
     let failed = |error: KafkaError| Error::Fatal(format!("the embedded broker: {error}"));
-    let host = ClientConfig::new().set("test.mock.num.brokers", "1").create().map_err(failed)?;
+    let host = ClientConfig::new()
+        .set("test.mock.num.brokers", count.to_string())
+        .create()
+        .map_err(failed)?;
     let host: &BaseProducer = Box::leak(Box::new(host));
     raw::ready_mock_cluster(host.client());
     let cluster = host.client().mock_cluster().expect("the client was made with one");

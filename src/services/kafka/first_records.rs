@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use tokio::sync::Semaphore;
+
 use super::{Error, Reader, Result};
 use crate::config::KafkaSettings;
 use crate::core::fold::anchor_of;
@@ -69,7 +71,11 @@ pub async fn first_timestamps(
     let offsets = filled.map(|(partition, bounds)| (partition, bounds.start)).collect();
     let (settings, topic) = (settings.clone(), topic.to_owned());
     let (sender, answer) = tokio::sync::oneshot::channel();
+    // Each new rollup with `repeats` asks, and a reader takes much memory.
+    static ONE_AT_A_TIME: Semaphore = Semaphore::const_new(1);
+    let turn = ONE_AT_A_TIME.acquire().await;
     tokio::task::spawn_blocking(move || {
+        let _turn = turn;
         // The answer goes out before the reader is closed, which takes a while.
         let mut reader = Reader::new(&settings, brokers);
         let reader = reader.as_mut().map_err(|error| error.clone());

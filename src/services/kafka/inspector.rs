@@ -8,7 +8,9 @@ use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use tokio::sync::Semaphore;
 
+use super::answers::Answers;
 use super::client::{Context, consumer_config, create, drain};
 use super::raw::{self, Queue};
 use super::{Error, Result};
@@ -16,6 +18,8 @@ use crate::config::KafkaSettings;
 use crate::core::progress::{Bounds, LogId, Topic};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
+/// Each takes a thread while it waits.
+const OFFSET_REQUESTS_AT_ONCE: usize = 8;
 
 /// Where a partition is taken to end.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +37,9 @@ pub struct Inspector {
     config: Arc<ClientConfig>,
     client: Arc<Mutex<Option<Client>>>,
     leaders: Arc<Mutex<HashSet<i32>>>,
+    topics: Arc<Answers<Result<Topic>>>,
+    compactions: Arc<Answers<Option<bool>>>,
+    offset_requests: Arc<Semaphore>,
 }
 
 impl Inspector {
@@ -43,8 +50,14 @@ impl Inspector {
         if let Isolation::Uncommitted = isolation {
             config.set("isolation.level", "read_uncommitted");
         }
-        let inspector =
-            Self { config: Arc::new(config), client: Arc::default(), leaders: Arc::default() };
+        let inspector = Self {
+            config: Arc::new(config),
+            client: Arc::default(),
+            leaders: Arc::default(),
+            topics: Arc::new(Answers::new()),
+            compactions: Arc::new(Answers::new()),
+            offset_requests: Arc::new(Semaphore::new(OFFSET_REQUESTS_AT_ONCE)),
+        };
         inspector.client().map(|_| inspector)
     }
 
@@ -58,6 +71,10 @@ impl Inspector {
     }
 
     pub async fn topic_within(&self, topic: &str, timeout: Duration) -> Result<Topic> {
+        self.topics.get(topic, Duration::ZERO, |_| self.describe(topic, timeout)).await
+    }
+
+    async fn describe(&self, topic: &str, timeout: Duration) -> Result<Topic> {
         self.ask(topic, move |client, topic| {
             let (id, partitions) = Queue::new(client).describe(topic, timeout)?;
             let cluster = raw::cluster_id(client.client(), timeout).unwrap_or_default();
@@ -106,6 +123,7 @@ impl Inspector {
         partitions: &[i32],
         wanted: Offset,
     ) -> Result<Vec<Option<i64>>> {
+        let _turn = self.offset_requests.acquire().await;
         let (partitions, leaders) = (partitions.to_vec(), self.leaders.clone());
         self.ask(topic, move |client, topic| {
             // One partition without a leader would fail the request for all.
@@ -133,8 +151,14 @@ impl Inspector {
         .await
     }
 
-    /// `None` if the cluster won't say, as without the DescribeConfigs right.
-    pub async fn is_compacted(&self, topic: &str) -> Option<bool> {
+    /// `None` if the cluster has never said, as without the DescribeConfigs right.
+    pub async fn is_compacted(&self, topic: &str, max_age: Duration) -> Option<bool> {
+        let ask =
+            async |last: Option<Option<bool>>| self.compaction(topic).await.or(last.flatten());
+        self.compactions.get(topic, max_age, ask).await
+    }
+
+    async fn compaction(&self, topic: &str) -> Option<bool> {
         let admin: AdminClient<_> = create(&self.config, Context::new(&self.config)).ok()?;
         admin.inner().context().log_in(admin.inner());
         let options = AdminOptions::new().request_timeout(Some(TIMEOUT));

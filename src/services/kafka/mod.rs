@@ -4,6 +4,7 @@
 //! fetches, and a [`Reader`] fetches from any offset and belongs to no group. So a partition can be
 //! held, rewound or read twice at once without touching a rebalance.
 
+mod answers;
 mod bookmark;
 mod client;
 mod embedded;
@@ -22,7 +23,7 @@ mod sample;
 mod tokens;
 
 pub use client::{Context, client_config, create};
-pub use embedded::start_embedded_broker;
+pub use embedded::start_embedded_brokers;
 pub use fetch_size::reply_room;
 pub use first_records::first_timestamps;
 pub use group::{Group, Mark};

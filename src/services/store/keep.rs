@@ -48,9 +48,9 @@ pub(super) async fn to_store(
         Changes::Deploy { .. } => match loss(tx, shape, stored, now_us).await? {
             None => Ok(wanted),
             Some(loss) => Err(Error::Refused(
-                Problem::new(format!("{}", describe(&shape.rollup, "would delete", &loss))).help(
-                    format!("undo the change, or confirm it with `tallyfold migrate {name} --yes`"),
-                ),
+                Problem::new(describe(&shape.rollup, "would delete", &loss)).help(format!(
+                    "undo the change, or confirm it with `tallyfold migrate {name} --yes`"
+                )),
             )),
         },
         _ if !stored.is_upgraded() && pruned_by(tx, shape, stored).await? => Ok(wanted),

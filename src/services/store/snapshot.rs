@@ -150,6 +150,8 @@ impl Snapshot {
         offsets: Range<i64>,
         most: usize,
     ) -> Result<BTreeMap<i64, Verdict>> {
+        // That tells the transaction which format it reads.
+        self.has_books().await?;
         verdicts::page(&mut self.tx, rollup, partition, offsets, most).await
     }
 

@@ -87,6 +87,14 @@ impl Config {
         command
     }
 
+    /// The same, in a process that can't allocate more than 1 GiB.
+    pub fn capped_command(&self, arguments: &[&str]) -> std::process::Command {
+        let mut command = std::process::Command::new("prlimit");
+        command.arg(format!("--data={}", 1 << 30)).arg(&self.binary);
+        command.args(arguments).arg("-c").arg(self.write()).env_remove("RUST_LOG");
+        command
+    }
+
     /// Starts the service.
     pub fn start(&self) -> Process {
         Process::spawn(self.command(&["run"]))

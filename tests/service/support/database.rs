@@ -88,6 +88,11 @@ impl Database {
         }
     }
 
+    /// A connection of its own, whose locks end when it is dropped.
+    pub fn another_session(&self) -> Self {
+        Self::existing(self.engine, &self.direct_url)
+    }
+
     /// Runs one or more statements. Names are quoted with `"` on every engine.
     pub fn try_rows(&self, sql: &str) -> sqlx::Result<Vec<Row>> {
         let mut kept = self.connection.lock().unwrap();

@@ -16,6 +16,8 @@ pub struct Outcome {
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
+    /// As of the last look, a moment before its end.
+    pub peak_memory_mib: u64,
 }
 
 impl Process {
@@ -94,10 +96,11 @@ impl Process {
         self.wait_for_metric("tallyfold_memory_bytes{budget=\"totals\"", |bytes| bytes > 0.0);
     }
 
-    pub fn peak_memory_mib(&self) -> u64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let line = status.lines().find(|line| line.starts_with("VmHWM:")).expect("it runs");
-        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() / 1024
+    /// `None` once it has ended.
+    pub fn peak_memory_mib(&self) -> Option<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
+        let line = status.lines().find(|line| line.starts_with("VmHWM:"))?;
+        Some(line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() / 1024)
     }
 
     pub fn is_running(&mut self) -> bool {
@@ -133,9 +136,13 @@ impl Process {
 
     #[track_caller]
     pub fn wait(mut self) -> Outcome {
-        wait_until("the process to end", || !self.is_running());
+        let mut peak_memory_mib = 0;
+        wait_until("the process to end", || {
+            peak_memory_mib = self.peak_memory_mib().unwrap_or(peak_memory_mib);
+            !self.is_running()
+        });
         let code = self.child.wait().unwrap().code();
-        Outcome { code, stdout: self.stdout(), stderr: self.log() }
+        Outcome { code, stdout: self.stdout(), stderr: self.log(), peak_memory_mib }
     }
 }
 

@@ -8,8 +8,9 @@ use std::time::Duration;
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::message::{Header, Message, OwnedHeaders};
-use rdkafka::producer::{FutureRecord, Producer};
+use rdkafka::producer::{BaseProducer, BaseRecord, FutureRecord, Producer};
 use rdkafka::util::AsyncRuntime;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
@@ -71,10 +72,14 @@ impl Topic {
     }
 
     pub fn named(brokers: &str, name: &str, partitions: i32, settings: &[(&str, &str)]) -> Self {
-        let state = State { partitions, producer: producer(brokers, &[]), sent: vec![] };
-        let topic = Self { name: name.into(), brokers: brokers.into(), state: Mutex::new(state) };
+        let topic = Self::existing(brokers, name, partitions);
         topic.create(settings);
         topic
+    }
+
+    pub fn existing(brokers: &str, name: &str, partitions: i32) -> Self {
+        let state = State { partitions, producer: producer(brokers, &[]), sent: vec![] };
+        Self { name: name.into(), brokers: brokers.into(), state: Mutex::new(state) }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -152,6 +157,25 @@ impl Topic {
         let mut state = self.state();
         let sent = self.publish(&state, &state.producer, events);
         state.sent.extend(sent);
+    }
+
+    /// Publishes more payloads than could be remembered, to each partition in turn.
+    pub fn flood(&self, properties: &[(&str, &str)], payloads: impl Iterator<Item = String>) {
+        let (mut config, before) = (client(&self.brokers), self.end_offsets().iter().sum::<i64>());
+        config.set("enable.idempotence", "true").set("queue.buffering.max.kbytes", "200000");
+        properties.iter().for_each(|(name, value)| _ = config.set(*name, *value));
+        let (producer, mut count): (BaseProducer, i64) = (config.create().unwrap(), 0);
+        for (payload, partition) in payloads.zip((0..self.partitions()).cycle()) {
+            let record =
+                || BaseRecord::<(), _>::to(&self.name).partition(partition).payload(&payload);
+            while let Err((error, _)) = producer.send(record()) {
+                assert_eq!(error.rdkafka_error_code(), Some(RDKafkaErrorCode::QueueFull));
+                producer.poll(Duration::from_millis(10));
+            }
+            count += 1;
+        }
+        producer.flush(patience()).unwrap();
+        assert_eq!(self.end_offsets().iter().sum::<i64>(), before + count);
     }
 
     /// Publishes `events` in a transaction, which stays open until the returned function is told

@@ -101,7 +101,10 @@ pub async fn list(
         scalars.push(Datum::Time(range.end));
     }
     let mut list = Vec::new();
-    let keep = |mut row: Fields| Ok(list.push((row.int()?, row.flag()?)));
+    let keep = |mut row: Fields| {
+        list.push((row.int()?, row.flag()?));
+        Ok(())
+    };
     tx.for_each(&[("bucket", Time), ("partial", Bool)], &rest, &scalars, keep).await?;
     list.sort_unstable();
     Ok(list)

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 
-use crate::core::decode::OwnedRecord;
+use crate::core::decode::{Header, OwnedRecord};
 use crate::core::fold::{Batch, Verdict};
 use crate::core::progress::Position;
 use crate::core::rollup::Rollup;
@@ -111,7 +111,7 @@ fn headers_text(record: &OwnedRecord) -> Datum<'static> {
     Datum::Text(serde_json::json!(headers.collect::<Vec<_>>()).to_string().into())
 }
 
-fn parse_headers(text: &str) -> Option<Vec<(Vec<u8>, Option<Vec<u8>>)>> {
+fn parse_headers(text: &str) -> Option<Vec<Header>> {
     let headers: Vec<(String, Option<String>)> = serde_json::from_str(text).ok()?;
     let decode = |text: String| BASE64_STANDARD.decode(text).ok();
     let decode_both = |(name, value)| match value {

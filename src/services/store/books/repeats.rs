@@ -46,7 +46,9 @@ pub async fn load(
     };
     if let Some(rest) = lacking {
         let scalars = vec![Datum::text(rollup); rest.matches(P).count()];
-        let load = |mut row: Fields| Ok(memory.load(&row.maybe_bytes()?.unwrap_or_default()));
+        let load = |mut row: Fields| {
+            row.maybe_bytes().map(|piece| memory.load(&piece.unwrap_or_default()))
+        };
         tx.for_each(&[("entries", Bytes)], &rest, &scalars, load).await?;
     }
     memory.end_load(*generation, progress.next_offset);

@@ -29,7 +29,7 @@ impl Transaction {
             "UTF8" | "UTF-8" | "SQL_ASCII" => None,
             name => Some(
                 Problem::new(format!("the database's encoding is {name}, which {effect}"))
-                    .help(format!("{remedy}")),
+                    .help(remedy),
             ),
         })
     }

@@ -66,7 +66,8 @@ pub fn classify(error: &dyn DatabaseError) -> Error {
         // Too long or large, out of range, no value of its type, or against a key or a check.
         1062 | 1118 | 1264 | 1265 | 1292 | 1365 | 1366 | 1406 | 1452 | 1690 | 3140 | 3751
         | 3752 | 3819 | 3907 | 4025 => Error::Unstorable(message),
-        // Disk or connections full, shutdown, network, failed commit, deadlock, read-only, killed.
+        // Disk or connections full, shutdown, network, failed commit, deadlock, read-only, killed,
+        // or a table was changed under a snapshot.
         1021
         | 1040
         | 1047
@@ -79,6 +80,7 @@ pub fn classify(error: &dyn DatabaseError) -> Error {
         | 1213
         | 1290
         | 1317
+        | 1412
         | 1836
         | 1927
         | 4031 => Error::Unavailable(message),
