@@ -52,24 +52,24 @@ impl EventFile {
     }
 
     /// `encoding` is that of the file.
-    pub fn keys(&self, stream: &Stream, encoding: &Encoding) -> Option<Keys> {
+    pub fn keys(&self, stream: &Stream, encoding: &Encoding) -> Option<KeyFinder> {
         let name = self.key.as_ref()?;
         let is_it = |field: &&Field| field.name == *name && matches!(field.source, Source::Path(_));
         let field = stream.fields.iter().find(is_it).cloned();
         let field = field.unwrap_or_else(|| Field::new(name, FieldType::Text));
         let decoder = Decoder::new(encoding, Arc::new([field.clone()]), None);
-        Some(Keys { field, decoder, row: Row::new(1) })
+        Some(KeyFinder { field, decoder, row: Row::new(1) })
     }
 }
 
 /// Finds events' keys.
-pub struct Keys {
+pub struct KeyFinder {
     field: Field,
     decoder: Decoder,
     row: Row,
 }
 
-impl Keys {
+impl KeyFinder {
     /// The field's value as text; none where an optional field is null.
     pub fn of(&mut self, record: &OwnedRecord) -> std::result::Result<Option<Vec<u8>>, String> {
         if let Err(Undecoded::Bad(cause)) = self.decoder.decode(record, &mut self.row) {

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::ops::ControlFlow;
 
 use super::{Common, table, written};
-use crate::commands::report::query::{Query, Question, Request};
+use crate::commands::report::query::{Query, QueryOptions, Question};
 use crate::commands::report::rollup_named;
 use crate::commands::report::sheet::{Entry, Sheet};
 use crate::config::Needs;
@@ -23,7 +23,7 @@ pub struct Args {
     /// The rollup's name
     rollup: String,
     #[command(flatten)]
-    request: Request,
+    request: QueryOptions,
     /// Print CSV
     #[arg(long, conflicts_with = "json")]
     csv: bool,

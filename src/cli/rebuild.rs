@@ -6,7 +6,7 @@ use super::confirm::Consent;
 use super::findings::Report;
 use super::table::printable;
 use super::{Common, parse_time, print, progress_bar};
-use crate::commands::recount::{self, Action, KafkaLog, Task};
+use crate::commands::recount::{self, Action, KafkaLog, Options};
 use crate::commands::report::rollup_named;
 use crate::config::{Needs, Plan};
 use crate::core::rollup::{Bucketer, Shape};
@@ -66,8 +66,8 @@ impl Args {
         let mut log = KafkaLog::new(&plan, stream, bar.clone())?;
         let (shapes, action) =
             ([shape.clone()], Action::Rebuild { from_bucket, is_dry_run: self.dry_run });
-        let task = Task { action, now_us: now_us(), limits: plan.flush };
-        let mut findings = recount::recount(&store, &shapes, &mut log, &task, |_, _| {}).await?;
+        let options = Options { action, now_us: now_us(), limits: plan.flush };
+        let mut findings = recount::recount(&store, &shapes, &mut log, &options, |_, _| {}).await?;
         bar.finish_and_clear();
         let findings = findings.pop().unwrap_or_default();
         let (changes, report) = (findings.changes(), Report::new(&shape, findings));

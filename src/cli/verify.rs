@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::findings::{Differences, Report, RowDifference};
 use super::{Common, print, progress_bar, table, written};
-use crate::commands::recount::{self, Action, Difference, KafkaLog, Task};
+use crate::commands::recount::{self, Action, Difference, KafkaLog, Options};
 use crate::commands::report::rollup_named;
 use crate::config::Needs;
 use crate::core::problem::Problem;
@@ -62,9 +62,9 @@ impl Args {
                     };
                 }
             };
-            let task = Task { action: Action::Verify, now_us: now_us(), limits: plan.flush };
+            let options = Options { action: Action::Verify, now_us: now_us(), limits: plan.flush };
             let findings =
-                recount::recount(&store, &shapes, &mut log, &task, on_difference).await?;
+                recount::recount(&store, &shapes, &mut log, &options, on_difference).await?;
             bar.finish_and_clear();
             kept?;
             for (shape, findings) in shapes.iter().zip(findings) {

@@ -3,7 +3,7 @@
 use super::error::Fault;
 use super::names::Names;
 use super::reader::Table;
-use crate::core::expr::{Aggregate, Scope};
+use crate::core::expr::{AggregateCall, Scope};
 use crate::core::problem::Problem;
 use crate::core::rollup::{Function, Measure};
 
@@ -39,7 +39,7 @@ pub fn read(
 }
 
 fn measure(name: &str, text: &str, scope: Scope<'_>) -> Result<Measure, Problem> {
-    let call = Aggregate::parse(text, scope, &FUNCTIONS.map(|function| function.0))?;
+    let call = AggregateCall::parse(text, scope, &FUNCTIONS.map(|function| function.0))?;
     let (called, function) = FUNCTIONS[call.function];
     let (function, argument) = match (function, call.arguments.as_deref()) {
         (Function::Count, None) => (function, None),

@@ -17,12 +17,12 @@ const ALL_BUFFERS_BYTES: usize = 8 << 20;
 pub struct Spill {
     file: Option<File>,
     file_bytes: u64,
-    queues: BTreeMap<usize, Queue>,
+    queues: BTreeMap<usize, Extents>,
     buffered_bytes: usize,
 }
 
 #[derive(Default)]
-struct Queue {
+struct Extents {
     /// Where in the file its items lie, and their length. The buffer's follow them.
     extents: VecDeque<(u64, usize)>,
     buffer: Vec<u8>,
@@ -49,7 +49,9 @@ impl Spill {
 
     /// Takes the next few items of a queue, if it has any.
     pub fn pop<T: DeserializeOwned>(&mut self, queue: usize) -> Result<Option<Vec<T>>, Problem> {
-        let Some(Queue { extents, buffer }) = self.queues.get_mut(&queue) else { return Ok(None) };
+        let Some(Extents { extents, buffer }) = self.queues.get_mut(&queue) else {
+            return Ok(None);
+        };
         let bytes = match extents.pop_front().zip(self.file.as_ref()) {
             Some(((start, length), file)) => {
                 let mut bytes = vec![0; length];
@@ -72,7 +74,7 @@ impl Spill {
     }
 
     fn write(&mut self, queue: usize) -> io::Result<()> {
-        let Queue { extents, buffer } = self.queues.entry(queue).or_default();
+        let Extents { extents, buffer } = self.queues.entry(queue).or_default();
         let bytes = std::mem::take(buffer);
         if !bytes.is_empty() {
             let file = self.file.take().map_or_else(tempfile::tempfile, Ok)?;

@@ -9,7 +9,7 @@ use tallyfold::commands::recount::{Extent, Log, Sink};
 use tallyfold::commands::run::Cluster;
 use tallyfold::core::decode::{OwnedRecord, Record};
 use tallyfold::core::fold::{Batch, Folder, Lane, anchor_of};
-use tallyfold::core::pipeline::Description;
+use tallyfold::core::pipeline::TopicFacts;
 use tallyfold::core::progress::{self, Anchor, Bounds, LogId};
 use tallyfold::core::rollup::{Rollup, Shape};
 use tallyfold::error::Result;
@@ -143,7 +143,7 @@ pub enum View {
 }
 
 /// The topic as a recount reads it, while the service goes on flushing.
-pub struct Replay<'a> {
+pub struct ViewedLog<'a> {
     pub topic: &'a Topic,
     pub view: View,
     pub folder: Folder,
@@ -151,7 +151,7 @@ pub struct Replay<'a> {
     pub meanwhile: Vec<(Arc<Shape>, &'a [Batch])>,
 }
 
-impl<'a> Replay<'a> {
+impl<'a> ViewedLog<'a> {
     fn start(&self, partition: i32) -> i64 {
         if let View::From(starts) = &self.view { starts[partition as usize] } else { 0 }
     }
@@ -173,7 +173,7 @@ impl<'a> Replay<'a> {
     }
 }
 
-impl Log for Replay<'_> {
+impl Log for ViewedLog<'_> {
     async fn extent(&mut self) -> Result<Extent> {
         let bounds = |at| Bounds { start: self.start(at), ..self.topic.bounds(at) };
         Ok(Extent { id: log_id(), bounds: (0..PARTITIONS).map(bounds).collect() })
@@ -193,7 +193,7 @@ impl Log for Replay<'_> {
             // Its writer hears nothing of it, not even of a refusal.
             let _ = self
                 .store
-                .flush(&shape, batches, Description::default(), false, self.topic.now_ms * 1000)
+                .flush(&shape, batches, TopicFacts::default(), false, self.topic.now_ms * 1000)
                 .await;
         }
         if let View::Cut { is_pending, .. } = &mut self.view {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use indicatif::ProgressBar;
-use tallyfold::commands::recount::{self, Action, Findings, Task};
+use tallyfold::commands::recount::{self, Action, Findings, Options};
 use tallyfold::config::FlushSettings;
 use tallyfold::core::pipeline::{Now, Request};
 use tallyfold::core::rollup::Shape;
@@ -14,7 +14,7 @@ use tallyfold::error::Result;
 use tallyfold::services::store::{Changes, Pruned};
 
 use crate::database::Database;
-use crate::log::{PARTITIONS, REFUSED_BANNER, Replay, Topic, View};
+use crate::log::{PARTITIONS, REFUSED_BANNER, Topic, View, ViewedLog};
 use crate::oracle::{self, Rows};
 use crate::process::{Process, Scene};
 use crate::versions::{KEEP_MINUTES, VERSIONS, Version};
@@ -246,8 +246,13 @@ impl World {
                 _ => None,
             }
         });
-        let mut log =
-            Replay { topic, view, folder: version.folder(), store, meanwhile: meanwhile.collect() };
+        let mut log = ViewedLog {
+            topic,
+            view,
+            folder: version.folder(),
+            store,
+            meanwhile: meanwhile.collect(),
+        };
         // Mostly it has to keep rows, verdicts or repeat memories on disk.
         let mut limits = FlushSettings {
             max_memory_bytes: 1 << random.u8(10..17),
@@ -259,7 +264,7 @@ impl World {
                 store,
                 &shapes,
                 &mut log,
-                &Task { action, now_us, limits },
+                &Options { action, now_us, limits },
                 |_, _| {},
             )
             .await
@@ -274,7 +279,7 @@ impl World {
 
     async fn retry(&self) {
         let ((version, shapes), store) = (self.stored().await, &self.database.store);
-        let mut log = Replay {
+        let mut log = ViewedLog {
             topic: &self.topic,
             view: View::Whole,
             folder: version.folder(),

@@ -17,12 +17,12 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 #[derive(Clone)]
-pub struct Access {
+pub struct Guard {
     pub is_loopback: bool,
     pub token: Option<Secret>,
 }
 
-pub async fn guard(State(access): State<Access>, request: Request, next: Next) -> Response {
+pub async fn guard(State(access): State<Guard>, request: Request, next: Next) -> Response {
     let mut response = match access.refusal(request.headers()) {
         Some(refusal) => refusal,
         None => next.run(request).await,
@@ -39,7 +39,7 @@ pub async fn guard(State(access): State<Access>, request: Request, next: Next) -
     response
 }
 
-impl Access {
+impl Guard {
     fn refusal(&self, headers: &HeaderMap) -> Option<Response> {
         let forbidden = |why: &'static str| Some((StatusCode::FORBIDDEN, why).into_response());
         match &self.token {

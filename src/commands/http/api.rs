@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::OnceCell;
 
-use super::pacing::{Answer, Pacing};
+use super::pacing::{JsonReply, Pacing};
 use crate::commands::report::overview::{self, Effort};
-use crate::commands::report::query::{Query, Question, Request};
+use crate::commands::report::query::{Query, QueryOptions, Question};
 use crate::commands::report::sheet::Sheet;
 use crate::commands::report::{rejects, rollup_named, status};
 use crate::config::Plan;
@@ -112,7 +112,7 @@ struct QueryParameters {
     #[arg(long)]
     rollup: String,
     #[command(flatten)]
-    request: Request,
+    request: QueryOptions,
 }
 
 #[derive(Serialize)]
@@ -218,6 +218,6 @@ async fn respond<T: Serialize>(
     (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
 
-fn failure(status: StatusCode, message: &str) -> Answer {
+fn failure(status: StatusCode, message: &str) -> JsonReply {
     (status, json!({"error": message}).to_string().into())
 }

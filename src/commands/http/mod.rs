@@ -20,7 +20,7 @@ use crate::config::Plan;
 use crate::core::problem::Problem;
 use crate::error::{Error, Result};
 use crate::services::metrics;
-use access::Access;
+use access::Guard;
 
 const DEFAULT_ADDRESS: SocketAddr =
     SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9464);
@@ -40,7 +40,7 @@ pub async fn serve(plan: &Arc<Plan>, health: Arc<Health>) -> Result<SocketAddr> 
     };
     let listener = listener.map_err(failed)?;
     let address = listener.local_addr().map_err(failed)?;
-    let access = Access {
+    let access = Guard {
         is_loopback: address.ip().to_canonical().is_loopback(),
         token: plan.http.token.clone(),
     };

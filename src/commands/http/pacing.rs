@@ -19,13 +19,13 @@ const MOST_WAITING: usize = 64;
 const MOST_KEPT_BYTES: usize = 16 << 20;
 
 /// A status and JSON.
-pub type Answer = (StatusCode, Bytes);
+pub type JsonReply = (StatusCode, Bytes);
 
 pub struct Pacing {
     /// It works for one part in this many of the time, at most.
     share: u32,
     /// Each with the time until which it is served.
-    answers: Mutex<HashMap<String, (Answer, Instant)>>,
+    answers: Mutex<HashMap<String, (JsonReply, Instant)>>,
     /// When it will have rested for all its work so far. Whoever works holds the lock.
     rested_at: Arc<tokio::sync::Mutex<Instant>>,
     waiting: Semaphore,
@@ -45,8 +45,8 @@ impl Pacing {
     pub async fn answer(
         self: &Arc<Self>,
         key: String,
-        work: impl Future<Output = Answer> + Send + 'static,
-    ) -> Option<Answer> {
+        work: impl Future<Output = JsonReply> + Send + 'static,
+    ) -> Option<JsonReply> {
         if let Some(answer) = self.recent(&key) {
             return Some(answer);
         }
@@ -75,12 +75,12 @@ impl Pacing {
         working.await.ok()
     }
 
-    fn recent(&self, key: &str) -> Option<Answer> {
+    fn recent(&self, key: &str) -> Option<JsonReply> {
         let answers = self.answers.lock().expect("no holder panics");
         answers.get(key).filter(|(_, until)| Instant::now() < *until).map(|(kept, _)| kept.clone())
     }
 
-    fn keep(&self, key: String, answer: Answer, until: Instant) {
+    fn keep(&self, key: String, answer: JsonReply, until: Instant) {
         let mut answers = self.answers.lock().expect("no holder panics");
         let (now, mut bytes) = (Instant::now(), 0);
         answers.retain(|key, ((_, body), until)| {

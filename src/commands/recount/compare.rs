@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::coverage::Coverage;
 use super::pass::Recounted;
-use super::rows::{Part, RecountedRows};
-use super::scope::Scope;
-use super::{Action, Difference, Findings, Task};
+use super::rows::{RecountedRows, RowSet};
+use super::{Action, Difference, Findings, Options};
 use crate::core::progress::Tally;
 use crate::core::rollup::{Cell, ControlTotal, Weights};
 use crate::error::Result;
@@ -15,12 +15,12 @@ use crate::services::store::{
 };
 
 /// A rollup's table at one moment. Only a rebuild that writes locks it.
-pub enum Table {
+pub enum HeldTable {
     Read(Box<Snapshot>),
     Locked(Box<RollupLock>),
 }
 
-impl Table {
+impl HeldTable {
     pub fn snapshot(&mut self) -> &mut Snapshot {
         match self {
             Self::Read(snapshot) => snapshot,
@@ -52,7 +52,7 @@ pub struct Comparison<'a, F> {
     recounted: &'a Recounted,
     layout: &'a Layout,
     stored: &'a Buckets,
-    scope: &'a Scope,
+    coverage: &'a Coverage,
     weights: Weights,
     audit: Audit<'a>,
     /// A measure is rightly null in a row that began before it, until a rebuild.
@@ -69,7 +69,12 @@ pub struct Comparison<'a, F> {
 
 impl<'a, F: FnMut(Difference<'_>)> Comparison<'a, F> {
     pub fn new(
-        (recounted, layout, stored, scope): (&'a Recounted, &'a Layout, &'a Buckets, &'a Scope),
+        (recounted, layout, stored, coverage): (
+            &'a Recounted,
+            &'a Layout,
+            &'a Buckets,
+            &'a Coverage,
+        ),
         action: Action,
         on_difference: F,
     ) -> Self {
@@ -77,13 +82,13 @@ impl<'a, F: FnMut(Difference<'_>)> Comparison<'a, F> {
             recounted,
             layout,
             stored,
-            scope,
+            coverage,
             weights: layout.weights(),
             audit: Audit::new(layout, stored),
             fills_measures: action != Action::Verify,
             audits_all: false,
             matches: Vec::new(),
-            mended: scope.proven.iter().map(|bucket| (*bucket, Mended::default())).collect(),
+            mended: coverage.proven.iter().map(|bucket| (*bucket, Mended::default())).collect(),
             surplus: action.writes().then(Spill::default),
             findings: Findings::default(),
             on_difference,
@@ -94,10 +99,10 @@ impl<'a, F: FnMut(Difference<'_>)> Comparison<'a, F> {
     pub async fn run(
         mut self,
         mut rows: RecountedRows,
-        mut table: Table,
-        task: &Task,
+        mut table: HeldTable,
+        options: &Options,
     ) -> Result<Findings> {
-        let (layout, scope, mut outcome) = (self.layout, self.scope, Ok(()));
+        let (layout, coverage, mut outcome) = (self.layout, self.coverage, Ok(()));
         if rows.has_spilled {
             rows.spill()?;
         }
@@ -105,7 +110,7 @@ impl<'a, F: FnMut(Difference<'_>)> Comparison<'a, F> {
         self.matches = vec![Match::Nothing; rows.held.totals.len()];
         let take = |stored: Vec<_>| {
             let is_proven =
-                layout.bucket_of_row(&stored).is_some_and(|it| scope.proven.contains(&it));
+                layout.bucket_of_row(&stored).is_some_and(|it| coverage.proven.contains(&it));
             if outcome.is_ok() {
                 outcome = if is_proven && rows.has_spilled {
                     rows.set_aside(&stored)
@@ -114,12 +119,12 @@ impl<'a, F: FnMut(Difference<'_>)> Comparison<'a, F> {
                 };
             }
         };
-        table.snapshot().rows(layout, scope.first..=i64::MAX, take).await?;
+        table.snapshot().rows(layout, coverage.first..=i64::MAX, take).await?;
         outcome?;
         self.end_part(&rows.held, &mut table).await?;
         let mut shards = 0..0;
         while rows.has_spilled {
-            shards = rows.hold_shards_after(&shards, task.limits.max_memory_bytes / 4)?;
+            shards = rows.hold_shards_after(&shards, options.limits.max_memory_bytes / 4)?;
             rows.has_spilled = !shards.is_empty();
             self.matches = vec![Match::Nothing; rows.held.totals.len()];
             for shard in shards.clone() {
@@ -132,15 +137,15 @@ impl<'a, F: FnMut(Difference<'_>)> Comparison<'a, F> {
             self.end_part(&rows.held, &mut table).await?;
             table.snapshot().keep_alive().await?;
         }
-        self.finish(table, task.now_us).await
+        self.finish(table, options.now_us).await
     }
 
-    fn take_stored(&mut self, part: &Part, stored: Vec<Datum<'static>>) -> Result<()> {
+    fn take_stored(&mut self, part: &RowSet, stored: Vec<Datum<'static>>) -> Result<()> {
         let layout = self.layout;
         let Some(bucket) = layout.bucket_of_row(&stored) else { return Ok(()) };
         // In any other bucket the recount decides alone.
         let needs_audit =
-            !self.scope.proven.contains(&bucket) || self.is_partial(bucket) || self.audits_all;
+            !self.coverage.proven.contains(&bucket) || self.is_partial(bucket) || self.audits_all;
         let share = if needs_audit { self.audit.add(&stored) } else { ControlTotal::default() };
         let Some(mended) = self.mended.get_mut(&bucket) else { return Ok(()) };
         let mut difference =
@@ -183,15 +188,15 @@ impl<'a, F: FnMut(Difference<'_>)> Comparison<'a, F> {
     }
 
     /// Once every stored row with one of the part's keys has been taken, the rest are missing.
-    async fn end_part(&mut self, part: &Part, table: &mut Table) -> Result<()> {
+    async fn end_part(&mut self, part: &RowSet, table: &mut HeldTable) -> Result<()> {
         let (layout, shape) = (self.layout, &self.recounted.shape);
         for (at, (key, cells)) in part.totals.rows().enumerate() {
             let bucket = shape.bucket_of(key);
             let has_expired =
-                layout.expires_rows && shape.last_event_at(cells) < self.scope.expired_before;
+                layout.expires_rows && shape.last_event_at(cells) < self.coverage.expired_before;
             if self.matches[at] != Match::Nothing
                 || has_expired
-                || !self.scope.proven.contains(&bucket)
+                || !self.coverage.proven.contains(&bucket)
             {
                 continue;
             }
@@ -208,7 +213,7 @@ impl<'a, F: FnMut(Difference<'_>)> Comparison<'a, F> {
             self.matches[at] = Match::Other;
             self.keep_row(bucket, key, cells);
         }
-        if let Table::Locked(lock) = table {
+        if let HeldTable::Locked(lock) = table {
             let others =
                 part.totals.rows().zip(&self.matches).filter(|(_, it)| **it == Match::Other);
             let mut rows = Vec::from_iter(others.map(|(row, _)| row));
@@ -231,11 +236,11 @@ impl<'a, F: FnMut(Difference<'_>)> Comparison<'a, F> {
         self.stored.get(&bucket).is_some_and(|books| books.partial)
     }
 
-    async fn finish(mut self, table: Table, now_us: i64) -> Result<Findings> {
+    async fn finish(mut self, table: HeldTable, now_us: i64) -> Result<Findings> {
         let (findings, buckets, spared) = self.judge_buckets();
         let mut lock = match table {
-            Table::Read(snapshot) => return Ok(snapshot.end().await.map(|()| findings)?),
-            Table::Locked(lock) => lock,
+            HeldTable::Read(snapshot) => return Ok(snapshot.end().await.map(|()| findings)?),
+            HeldTable::Locked(lock) => lock,
         };
         let mut surplus = self.surplus.take().unwrap_or_default();
         while let Some(rows) = surplus.pop::<(i64, Vec<Datum>)>(0)? {
@@ -245,16 +250,17 @@ impl<'a, F: FnMut(Difference<'_>)> Comparison<'a, F> {
         let is_changed = findings.rows_different() > 0 || !findings.wrong_books.is_empty();
         let (tallies, effect) = (self.corrected_tallies(), is_changed.then(|| findings.changes()));
         let rebuilt =
-            Rebuilt { buckets, tallies, expired_before: self.scope.expired_before, effect };
+            Rebuilt { buckets, tallies, expired_before: self.coverage.expired_before, effect };
         lock.commit_rebuild(rebuilt, now_us).await?;
         Ok(findings)
     }
 
     /// What was counted and has expired since stays counted. A recount filters the stored rejects.
     fn corrected_tallies(&self) -> Option<Vec<Tally>> {
-        let (Recounted { shape, books, sums, is_whole }, scope) = (self.recounted, self.scope);
+        let (Recounted { shape, books, sums, is_whole }, coverage) =
+            (self.recounted, self.coverage);
         let covers_table =
-            scope.first <= shape.rollup.bucket.and(scope.expired_before).unwrap_or(i64::MIN);
+            coverage.first <= shape.rollup.bucket.and(coverage.expired_before).unwrap_or(i64::MIN);
         let corrected = books.progress.iter().map(|row| {
             let (stored, found) =
                 (row.tally, sums.tallies.get(&row.partition).copied().unwrap_or_default());
@@ -262,14 +268,14 @@ impl<'a, F: FnMut(Difference<'_>)> Comparison<'a, F> {
             let filtered = stored.read() - stored.rejected - found.bucketed();
             Tally { counted: found.bucketed() - expired, filtered, expired, ..stored }
         });
-        (*is_whole && covers_table && scope.unproven.is_empty()).then(|| corrected.collect())
+        (*is_whole && covers_table && coverage.unproven.is_empty()).then(|| corrected.collect())
     }
 
     /// Also gives the books that change, and the buckets whose surplus rows must stay.
     fn judge_buckets(&mut self) -> (Findings, Buckets, BTreeSet<i64>) {
-        let (recounted, scope, layout) = (self.recounted, self.scope, self.layout);
+        let (recounted, coverage, layout) = (self.recounted, self.coverage, self.layout);
         let (mut changed, mut spared) = (Buckets::new(), BTreeSet::new());
-        let mut flaws = self.audit.flaws(scope.first);
+        let mut flaws = self.audit.flaws(coverage.first);
         let mut findings = std::mem::take(&mut self.findings);
         let first_live = recounted.books.registration.first_live_bucket(&recounted.shape.rollup);
         for (bucket, mended) in std::mem::take(&mut self.mended) {
@@ -315,11 +321,11 @@ impl<'a, F: FnMut(Difference<'_>)> Comparison<'a, F> {
         let with =
             |wanted| flaws.iter().filter(move |(_, flaw)| **flaw == wanted).map(|(it, _)| *it);
         let unchecked =
-            scope.unproven.iter().copied().chain((findings.unverifiable_rows > 0).then_some(0));
+            coverage.unproven.iter().copied().chain((findings.unverifiable_rows > 0).then_some(0));
         let findings = Findings {
             events_read: recounted.sums.tally().read(),
-            buckets_compared: scope.proven.len(),
-            unverifiable_buckets: scope.unproven.iter().copied().collect(),
+            buckets_compared: coverage.proven.len(),
+            unverifiable_buckets: coverage.unproven.iter().copied().collect(),
             edited_buckets: with(Flaw::Edited).collect(),
             unknown_buckets: with(Flaw::Unknown).collect(),
             newly_rejected: recounted.sums.tally().rejected,

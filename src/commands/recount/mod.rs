@@ -3,15 +3,15 @@
 
 mod compare;
 mod continuity;
+mod coverage;
 mod findings;
 mod gap;
 mod kafka_log;
 mod pass;
-mod reading;
 mod refill;
+mod replay;
 mod retry;
 mod rows;
-mod scope;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -33,10 +33,10 @@ use crate::core::progress::{Anchor, Stop};
 use crate::core::rollup::Shape;
 use crate::error::{Error, Result};
 use crate::services::store::{self, Books, Layout, Store};
-use compare::{Comparison, Table};
-use pass::{Pass, Target};
-use reading::Reading;
-use scope::Scope;
+use compare::{Comparison, HeldTable};
+use coverage::Coverage;
+use pass::{Pass, StoredState};
+use replay::Replay;
 
 /// A tail this short is folded while the locks or the snapshot are held.
 const SHORT_TAIL: i64 = 100_000;
@@ -94,7 +94,7 @@ impl Action {
 }
 
 #[derive(Clone, Copy)]
-pub struct Task {
+pub struct Options {
     pub action: Action,
     pub now_us: i64,
     /// Its memory budgets are those of the service.
@@ -107,21 +107,21 @@ pub async fn recount(
     store: &Store,
     shapes: &[Arc<Shape>],
     log: &mut impl Log,
-    task: &Task,
+    options: &Options,
     mut on_difference: impl FnMut(&Shape, Difference<'_>),
 ) -> Result<Vec<Findings>> {
-    let (budget, mut passes) = (Budget::new(task.limits.max_repeat_memory_bytes, 1), Vec::new());
+    let (budget, mut passes) = (Budget::new(options.limits.max_repeat_memory_bytes, 1), Vec::new());
     for shape in shapes {
-        let target = store.read(async |snapshot| Target::read(snapshot, shape).await).await?;
+        let target = store.read(async |snapshot| StoredState::read(snapshot, shape).await).await?;
         confirm(log, shape, &target.books).await?;
-        passes.push(Pass::new(shape, target, task, &budget));
+        passes.push(Pass::new(shape, target, options, &budget));
     }
-    Reading::new(&mut passes, task.limits.max_memory_bytes).advance(log, store, None).await?;
+    Replay::new(&mut passes, options.limits.max_memory_bytes).advance(log, store, None).await?;
     let mut findings = Vec::new();
     for (pass, shape) in passes.into_iter().zip(shapes) {
-        let (pass, table) = catch_up(store, pass, log, task, &budget).await?;
+        let (pass, table) = catch_up(store, pass, log, options, &budget).await?;
         findings.push(
-            conclude(pass, table, task, |difference| on_difference(shape, difference)).await?,
+            conclude(pass, table, options, |difference| on_difference(shape, difference)).await?,
         );
     }
     Ok(findings)
@@ -132,36 +132,37 @@ async fn catch_up(
     store: &Store,
     mut pass: Pass,
     log: &mut impl Log,
-    task: &Task,
+    options: &Options,
     budget: &Arc<Budget>,
-) -> Result<(Pass, Table)> {
-    let (shape, max_bytes) = (pass.shape.clone(), task.limits.max_memory_bytes);
+) -> Result<(Pass, HeldTable)> {
+    let (shape, max_bytes) = (pass.shape.clone(), options.limits.max_memory_bytes);
     let mut must_start_over = false;
     for _ in 0..ATTEMPTS {
         for _ in 0..ATTEMPTS {
-            let target = store.read(async |snapshot| Target::read(snapshot, &shape).await).await?;
+            let target =
+                store.read(async |snapshot| StoredState::read(snapshot, &shape).await).await?;
             let followed = if std::mem::take(&mut must_start_over) {
                 Err(Box::new(target))
             } else {
                 pass.follow(target)
             };
             if let Err(target) = followed {
-                pass = Pass::new(&shape, *target, task, budget);
+                pass = Pass::new(&shape, *target, options, budget);
             }
             let tail: i64 = pass.ranges().map(|(_, range)| range.end - range.start).sum();
-            Reading::new(std::slice::from_mut(&mut pass), max_bytes)
+            Replay::new(std::slice::from_mut(&mut pass), max_bytes)
                 .advance(log, store, None)
                 .await?;
             if tail <= SHORT_TAIL {
                 break;
             }
         }
-        let mut table = match task.action.writes() {
-            true => Table::Locked(Box::new(store.lock(&shape).await?)),
-            false => Table::Read(Box::new(store.snapshot().await?)),
+        let mut table = match options.action.writes() {
+            true => HeldTable::Locked(Box::new(store.lock(&shape).await?)),
+            false => HeldTable::Read(Box::new(store.snapshot().await?)),
         };
-        if pass.follow(Target::read(table.snapshot(), &shape).await?).is_ok() {
-            let reading = Reading::new(std::slice::from_mut(&mut pass), max_bytes);
+        if pass.follow(StoredState::read(table.snapshot(), &shape).await?).is_ok() {
+            let reading = Replay::new(std::slice::from_mut(&mut pass), max_bytes);
             reading.advance(log, store, Some(table.snapshot())).await?;
             // A retry changes verdicts on offsets that were long passed.
             if pass.obeyed == pass.target.verdicts {
@@ -189,11 +190,11 @@ async fn confirm(log: &mut impl Log, shape: &Shape, books: &Books) -> Result<()>
 
 async fn conclude(
     pass: Pass,
-    mut table: Table,
-    task: &Task,
+    mut table: HeldTable,
+    options: &Options,
     on_difference: impl FnMut(Difference<'_>),
 ) -> Result<Findings> {
-    let ((recounted, rows), action) = (pass.finish(), task.action);
+    let ((recounted, rows), action) = (pass.finish(), options.action);
     let name = recounted.shape.name();
     let can_rewrite_books = recounted.is_whole && action.first_bucket() == i64::MIN;
     if let Some(damage) =
@@ -203,8 +204,8 @@ async fn conclude(
     }
     let layout = Layout::new(&recounted.shape, &recounted.books.registration);
     let stored = table.snapshot().buckets(name).await?;
-    let scope = Scope::find(&recounted, &stored, task);
-    Comparison::new((&recounted, &layout, &stored, &scope), action, on_difference)
-        .run(rows, table, task)
+    let coverage = Coverage::find(&recounted, &stored, options);
+    Comparison::new((&recounted, &layout, &stored, &coverage), action, on_difference)
+        .run(rows, table, options)
         .await
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::rows::RecountedRows;
-use super::{Action, Task};
+use super::{Action, Options};
 use crate::core::budget::Budget;
 use crate::core::fold::{BucketSum, Lane, Purpose};
 use crate::core::progress::{Checkpoint, Progress, Tally};
@@ -17,12 +17,12 @@ use crate::services::store::{self, Books, Snapshot, VerdictSums};
 const HOUR_US: i64 = 3_600_000_000;
 
 /// What the database says of a rollup at one moment, and a recount has to arrive at.
-pub struct Target {
+pub struct StoredState {
     pub books: Books,
     pub verdicts: VerdictSums,
 }
 
-impl Target {
+impl StoredState {
     pub async fn read(snapshot: &mut Snapshot, shape: &Shape) -> store::Result<Self> {
         Ok(Self {
             books: snapshot.books(shape).await?,
@@ -33,7 +33,7 @@ impl Target {
 
 pub struct Pass {
     pub shape: Arc<Shape>,
-    pub target: Target,
+    pub target: StoredState,
     /// As the lanes have it.
     expired_before: Option<i64>,
     pub lanes: BTreeMap<i32, Lane>,
@@ -68,14 +68,14 @@ pub struct Recounted {
 impl Pass {
     pub fn new(
         shape: &Arc<Shape>,
-        target: Target,
-        task: &Task,
+        target: StoredState,
+        options: &Options,
         repeat_budget: &Arc<Budget>,
     ) -> Self {
         let (rollup, registration) = (&shape.rollup, &target.books.registration);
-        let cutoff = registration.cutoff(rollup, task.now_us);
+        let cutoff = registration.cutoff(rollup, options.now_us);
         let mut expired_before = registration.expired_before;
-        if task.action != Action::Verify {
+        if options.action != Action::Verify {
             expired_before = expired_before.min(cutoff);
         }
         if let (None, Some(keep)) = (rollup.bucket, rollup.keep.map(micros)) {
@@ -100,7 +100,7 @@ impl Pass {
 
     /// Aims at a later state. If what was counted so far does not lead there, as after a restore,
     /// it gives that state back.
-    pub fn follow(&mut self, later: Target) -> std::result::Result<(), Box<Target>> {
+    pub fn follow(&mut self, later: StoredState) -> std::result::Result<(), Box<StoredState>> {
         let continues = |(partition, lane): (&i32, &Lane)| {
             let row = later.books.progress.get(*partition as usize);
             row.is_some_and(|row| row.next_offset >= lane.next_offset())
@@ -159,7 +159,7 @@ impl Pass {
     /// It must have arrived at its target.
     pub fn finish(mut self) -> (Recounted, RecountedRows) {
         Vec::from_iter(self.lanes.keys().copied()).into_iter().for_each(|it| self.absorb(it));
-        let (Target { books, verdicts }, read) = (self.target, self.sums.tally());
+        let (StoredState { books, verdicts }, read) = (self.target, self.sums.tally());
         // No partition gives more than the service has read of it, so the sums can stand for each.
         let has_all_events = read.read() == books.tally().read();
         let has_all_verdicts = verdicts.still_rejected() == books.tally().rejected;

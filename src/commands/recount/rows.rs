@@ -15,7 +15,7 @@ use crate::services::store::{Datum, Layout};
 const SHARDS: usize = 1024;
 
 /// The rows of some keys, each whole.
-pub struct Part {
+pub struct RowSet {
     pub totals: Totals,
     /// Without buckets: keys whose rows may have expired and begun anew at some unknown moment.
     pub expired_keys: Totals,
@@ -29,14 +29,14 @@ enum Spilled<'a> {
 
 pub struct RecountedRows {
     layout: Layout,
-    pub held: Part,
+    pub held: RowSet,
     /// A queue for each shard of the recount, and then one for each of the table.
     spill: Spill,
     pub has_spilled: bool,
     pub has_expired_keys: bool,
 }
 
-impl Part {
+impl RowSet {
     fn new(shape: &Shape) -> Self {
         Self { totals: Totals::new(shape.width), expired_keys: Totals::new(0) }
     }
@@ -48,7 +48,7 @@ impl Part {
 
 impl RecountedRows {
     pub fn new(shape: &Arc<Shape>) -> Self {
-        let (layout, held) = (Layout::of_new(shape), Part::new(shape));
+        let (layout, held) = (Layout::of_new(shape), RowSet::new(shape));
         Self { layout, held, spill: Spill::default(), has_spilled: false, has_expired_keys: false }
     }
 
@@ -62,8 +62,8 @@ impl RecountedRows {
     }
 
     pub fn spill(&mut self) -> Result<()> {
-        let Part { totals, expired_keys } =
-            std::mem::replace(&mut self.held, Part::new(&self.layout.shape));
+        let RowSet { totals, expired_keys } =
+            std::mem::replace(&mut self.held, RowSet::new(&self.layout.shape));
         for (key, cells) in totals.rows() {
             let mut row = Vec::new();
             self.layout.push_row(key, cells, self.layout.revision, &mut row);
@@ -88,7 +88,7 @@ impl RecountedRows {
         last: &Range<usize>,
         max_bytes: usize,
     ) -> Result<Range<usize>> {
-        self.held = Part::new(&self.layout.shape);
+        self.held = RowSet::new(&self.layout.shape);
         let mut shards = last.end..last.end;
         while shards.end < SHARDS && (shards.is_empty() || self.held.bytes_in_memory() < max_bytes)
         {

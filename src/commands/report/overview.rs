@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::query::{Period, Query, Question, Request};
+use super::query::{Period, Query, QueryOptions, Question};
 use super::sheet::{Entry, Sheet, show};
 use super::show_bucket;
 use crate::core::rollup::{Function, Rollup};
@@ -52,9 +52,10 @@ pub async fn read(
     measure: &str,
     effort: Effort,
 ) -> Result<Overview> {
-    let request = Request { measures: vec![measure.into()], ..Request::default() };
-    let mut totals = Question::new(rollup, &Request { by: Some(Vec::new()), ..request.clone() })?;
-    let top = Request { bucket: Some(Period::All), top: Some(TOP_KEYS), ..request };
+    let request = QueryOptions { measures: vec![measure.into()], ..QueryOptions::default() };
+    let mut totals =
+        Question::new(rollup, &QueryOptions { by: Some(Vec::new()), ..request.clone() })?;
+    let top = QueryOptions { bucket: Some(Period::All), top: Some(TOP_KEYS), ..request };
     let mut top = Question::new(rollup, &top)?;
     let as_of = show(&Datum::Time(now_us()));
     let registration = snapshot.registration(&totals.stored).await?;

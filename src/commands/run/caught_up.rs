@@ -19,7 +19,7 @@ const WAIT_FOR_GROUP: Duration = Duration::from_secs(15);
 /// For each topic, its log and its partitions' ends.
 pub struct Goal(BTreeMap<String, (LogId, Vec<i64>)>);
 
-enum Arrival {
+enum Reach {
     Reached,
     Short,
     Stopped(Problem),
@@ -73,11 +73,11 @@ impl Goal {
             let mut stored = None;
             for (partition, end) in (0..).zip(ends) {
                 let ours = service.board.get(&(rollup, partition)).map(|status| status.clone());
-                let arrival = match ours {
+                let reach = match ours {
                     Some(status) if status.is_verified && status.stored_offset >= Some(*end) => {
-                        Arrival::Reached
+                        Reach::Reached
                     }
-                    Some(status) => status.stopped.map_or(Arrival::Short, Arrival::Stopped),
+                    Some(status) => status.stopped.map_or(Reach::Short, Reach::Stopped),
                     None => {
                         if stored.is_none() {
                             stored = Some(
@@ -88,13 +88,13 @@ impl Goal {
                             );
                         }
                         let row = stored.as_ref().and_then(|rows| rows.get(partition as usize));
-                        row.map_or(Arrival::Short, |row| stored_arrival(row, log, *end, has_joined))
+                        row.map_or(Reach::Short, |row| stored_reach(row, log, *end, has_joined))
                     }
                 };
-                match arrival {
-                    Arrival::Reached => {}
-                    Arrival::Short => return Ok(None),
-                    Arrival::Stopped(cause) => drop(stops.insert(cause)),
+                match reach {
+                    Reach::Reached => {}
+                    Reach::Short => return Ok(None),
+                    Reach::Stopped(cause) => drop(stops.insert(cause)),
                 }
             }
         }
@@ -103,10 +103,10 @@ impl Goal {
 }
 
 /// Before the group has formed, a stored stop may be an earlier run's, with its cause mended.
-fn stored_arrival(row: &Progress, log: &LogId, end: i64, has_joined: bool) -> Arrival {
+fn stored_reach(row: &Progress, log: &LogId, end: i64, has_joined: bool) -> Reach {
     match &row.stopped {
-        Some(cause) if has_joined => Arrival::Stopped(cause.clone()),
-        None if row.log.mismatch(log).is_none() && row.next_offset >= end => Arrival::Reached,
-        _ => Arrival::Short,
+        Some(cause) if has_joined => Reach::Stopped(cause.clone()),
+        None if row.log.mismatch(log).is_none() && row.next_offset >= end => Reach::Reached,
+        _ => Reach::Short,
     }
 }

@@ -56,7 +56,7 @@ impl Trouble {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Phase {
+pub(super) enum Lifecycle {
     /// Kafka and the database have not both answered yet.
     #[default]
     Starting,
@@ -69,7 +69,7 @@ pub struct Health(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    phase: Phase,
+    phase: Lifecycle,
     reporters: usize,
     /// By reporter, each with the time at which it lapses, if it does.
     troubles: BTreeMap<usize, (Trouble, Option<Instant>)>,
@@ -88,7 +88,7 @@ impl Health {
         self.change(|state| state.troubles())
     }
 
-    pub(super) fn enter(&self, phase: Phase) {
+    pub(super) fn enter(&self, phase: Lifecycle) {
         self.change(|state| state.phase = phase);
     }
 
@@ -108,7 +108,7 @@ impl Health {
         let troubles = state.troubles();
         for service in ["kafka", "database"] {
             let is_up = troubles.iter().all(|trouble| trouble.service() != Some(service));
-            if is_up && state.phase == Phase::Starting {
+            if is_up && state.phase == Lifecycle::Starting {
                 // Not known yet. Removing fails only if there is nothing to remove.
                 let _ = metrics::SERVICE_UP.remove_label_values(&[service]);
             } else {
@@ -122,9 +122,9 @@ impl Health {
 impl State {
     fn troubles(&self) -> BTreeSet<Trouble> {
         let of_phase = match self.phase {
-            Phase::Starting => Some(Trouble::Starting),
-            Phase::Running => None,
-            Phase::Stopping => Some(Trouble::Stopping),
+            Lifecycle::Starting => Some(Trouble::Starting),
+            Lifecycle::Running => None,
+            Lifecycle::Stopping => Some(Trouble::Stopping),
         };
         let now = Instant::now();
         let standing = self.troubles.values().filter(|(_, until)| until.is_none_or(|it| now < it));

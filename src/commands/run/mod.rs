@@ -39,7 +39,7 @@ use crate::services::kafka::{self, Inspector, Isolation};
 use crate::services::registry::Registry;
 use crate::services::store::{Changes, Store};
 use caught_up::Goal;
-use health::Phase;
+use health::Lifecycle;
 use heartbeat::ProcessIdentity;
 use monitor::Monitor;
 use outage::Outage;
@@ -171,7 +171,7 @@ pub async fn run(
         _ = tasks.join_next() => Err(Error::Failed("a writer ended unexpectedly".into())),
     };
 
-    service.health.enter(Phase::Stopping);
+    service.health.enter(Lifecycle::Stopping);
     service.is_stopping.store(true, Ordering::Relaxed);
     service.mailboxes.iter().filter_map(|it| it.thread.get()).for_each(std::thread::Thread::unpark);
     let flushed = async {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::health::{Phase, Reporter, Trouble};
+use super::health::{Lifecycle, Reporter, Trouble};
 use super::strangers::Lookout;
 use super::{Mode, Service, gauges, heartbeat, watermarks};
 use crate::error::{Error, Result};
@@ -38,7 +38,7 @@ impl Monitor {
         let Some(lookout) = &mut self.lookout else { return Ok(()) };
         tasks.spawn(gauges::run(self.service.clone()));
         self.heartbeat = Some(tasks.spawn(heartbeat::run(self.service.clone())));
-        self.service.health.enter(Phase::Running);
+        self.service.health.enter(Lifecycle::Running);
         lookout.wait_until_clear(self.service.mode, &self.group_reporter).await
     }
 

@@ -12,7 +12,7 @@ use super::loading::load;
 use super::pruner::Pruner;
 use super::{Mode, Service};
 use crate::core::fold::Batch;
-use crate::core::pipeline::{Answer, Description, Failure, Flushed, Job, Request, Writer};
+use crate::core::pipeline::{Answer, Failure, Flushed, Job, Request, TopicFacts, Writer};
 use crate::core::progress::Topic;
 use crate::core::rollup::Shape;
 use crate::error::Error;
@@ -163,7 +163,7 @@ impl WriterTask {
     async fn flush(
         &self,
         batches: &[Batch],
-        mut topic: Description,
+        mut topic: TopicFacts,
         is_blocked: bool,
     ) -> Result<Flushed, Failure> {
         // A batch's `caught_up_at` comes from the watermarks, so their partitions must all be known too.

@@ -3,7 +3,7 @@
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::compile::{Compiler, unsupported};
-use super::{Aggregate, Expr, Node};
+use super::{AggregateCall, Expr, Node};
 use crate::core::problem::Problem;
 use crate::core::value::Kind;
 
@@ -27,7 +27,11 @@ impl Compiler<'_> {
         }
     }
 
-    pub fn aggregate(&mut self, tree: &ast::Expr, names: &[&str]) -> Result<Aggregate, Problem> {
+    pub fn aggregate(
+        &mut self,
+        tree: &ast::Expr,
+        names: &[&str],
+    ) -> Result<AggregateCall, Problem> {
         let no_aggregate = || {
             Problem::new(format!("a measure is one call of `{}`", names.join("`, `")))
                 .help("calculate inside the call, as in sum(price * quantity), or in your query")
@@ -42,7 +46,7 @@ impl Compiler<'_> {
         let compile = |trees: Vec<_>| trees.into_iter().map(|tree| self.expr(tree)).collect();
         let arguments = arguments(call)?.map(compile).transpose()?;
         let filter = call.filter.as_ref().map(|tree| self.typed(tree, Kind::Bool)).transpose()?;
-        Ok(Aggregate { function, arguments, filter })
+        Ok(AggregateCall { function, arguments, filter })
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::{Arithmetic, Comparison, Expr, Junction, Node, literal};
+use super::{Arithmetic, Expr, Junction, Node, Relation, literal};
 
 /// Field names that would read as syntax without quotes.
 const QUOTED: [&str; 7] = ["case", "distinct", "false", "not", "null", "true", "when"];
@@ -29,12 +29,12 @@ impl Display for Expr {
             }
             Node::Compare(comparison, pair) => {
                 let symbol = match comparison {
-                    Comparison::Equal => " = ",
-                    Comparison::NotEqual => " <> ",
-                    Comparison::Less => " < ",
-                    Comparison::LessOrEqual => " <= ",
-                    Comparison::Greater => " > ",
-                    Comparison::GreaterOrEqual => " >= ",
+                    Relation::Equal => " = ",
+                    Relation::NotEqual => " <> ",
+                    Relation::Less => " < ",
+                    Relation::LessOrEqual => " <= ",
+                    Relation::Greater => " > ",
+                    Relation::GreaterOrEqual => " >= ",
                 };
                 out.write_str(&joined(pair.iter().map(Operand), symbol))
             }

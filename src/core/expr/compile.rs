@@ -7,7 +7,7 @@ use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 use super::like::Pattern;
 use super::syntax::{MAX_DEPTH, too_deep};
 use super::types::{arithmetic, common_kind, convert, expect};
-use super::{Arithmetic, Comparison, Expr, Junction, Node, Scope, TooWide, literal};
+use super::{Arithmetic, Expr, Junction, Node, Relation, Scope, TooWide, literal};
 use crate::core::problem::Problem;
 use crate::core::value::{Kind, Value};
 
@@ -81,8 +81,8 @@ impl<'a> Compiler<'a> {
                 Ok(negated_if(matches!(tree, ast::Expr::IsNotNull(_)), is_null))
             }
             ast::Expr::Between { expr, negated, low, high } => {
-                let above = self.compare(Comparison::GreaterOrEqual, expr, low)?;
-                let below = self.compare(Comparison::LessOrEqual, expr, high)?;
+                let above = self.compare(Relation::GreaterOrEqual, expr, low)?;
+                let below = self.compare(Relation::LessOrEqual, expr, high)?;
                 Ok(negated_if(*negated, join(Junction::And, vec![above, below])))
             }
             ast::Expr::In { expr, target: ast::InTarget::List(list), negated, global: false } => {
@@ -162,12 +162,12 @@ impl<'a> Compiler<'a> {
             BinaryOperator::Multiply => return calculate(Arithmetic::Multiply),
             BinaryOperator::And => return self.chain(Junction::And, operator, whole),
             BinaryOperator::Or => return self.chain(Junction::Or, operator, whole),
-            BinaryOperator::Eq => Comparison::Equal,
-            BinaryOperator::NotEq => Comparison::NotEqual,
-            BinaryOperator::Lt => Comparison::Less,
-            BinaryOperator::LtEq => Comparison::LessOrEqual,
-            BinaryOperator::Gt => Comparison::Greater,
-            BinaryOperator::GtEq => Comparison::GreaterOrEqual,
+            BinaryOperator::Eq => Relation::Equal,
+            BinaryOperator::NotEq => Relation::NotEqual,
+            BinaryOperator::Lt => Relation::Less,
+            BinaryOperator::LtEq => Relation::LessOrEqual,
+            BinaryOperator::Gt => Relation::Greater,
+            BinaryOperator::GtEq => Relation::GreaterOrEqual,
             BinaryOperator::Divide => {
                 let help =
                     "multiply by a decimal such as 0.001, or divide the totals in your query";
@@ -197,7 +197,7 @@ impl<'a> Compiler<'a> {
         Ok(join(junction, operands.collect::<Result<_, _>>()?))
     }
 
-    fn compare(&mut self, comparison: Comparison, left: &ast::Expr, right: &ast::Expr) -> Compiled {
+    fn compare(&mut self, comparison: Relation, left: &ast::Expr, right: &ast::Expr) -> Compiled {
         let pair = [self.expr(left)?, self.expr(right)?];
         let kind = common_kind(&pair);
         let [left, right] =
@@ -209,7 +209,7 @@ impl<'a> Compiler<'a> {
         let operand = self.expr(tree)?;
         let items: Vec<_> = list.iter().map(|item| self.expr(item)).collect::<Result<_, _>>()?;
         if items.iter().any(|item| item.constant().is_none() || item.is_null()) {
-            let matches = list.iter().map(|item| self.compare(Comparison::Equal, tree, item));
+            let matches = list.iter().map(|item| self.compare(Relation::Equal, tree, item));
             return Ok(join(Junction::Or, matches.collect::<Result<_, _>>()?));
         }
         let kind = common_kind([&operand].into_iter().chain(&items));
@@ -240,9 +240,7 @@ impl<'a> Compiler<'a> {
         let (mut results, kind) = self.alike(&results.collect::<Vec<_>>())?;
         let otherwise = results.pop().expect("the else was put last");
         let arms = arms.iter().zip(results).map(|(arm, result)| match operand {
-            Some(operand) => {
-                Ok([self.compare(Comparison::Equal, operand, &arm.condition)?, result])
-            }
+            Some(operand) => Ok([self.compare(Relation::Equal, operand, &arm.condition)?, result]),
             None => Ok([self.typed(&arm.condition, Kind::Bool)?, result]),
         });
         let arms = arms.collect::<Result<_, Problem>>()?;

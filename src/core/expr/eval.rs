@@ -5,7 +5,7 @@ use std::io::Write;
 
 use bumpalo::Bump;
 
-use super::{Arithmetic, Comparison, Event, Expr, Junction, MAX_DIGITS, Node, Overflow, TooWide};
+use super::{Arithmetic, Event, Expr, Junction, MAX_DIGITS, Node, Overflow, Relation, TooWide};
 use crate::core::value::{Kind, Value, power_of_ten};
 
 impl Expr {
@@ -109,7 +109,7 @@ impl Expr {
     }
 }
 
-impl Comparison {
+impl Relation {
     #[inline(always)]
     fn apply(self, left: Value<'_>, right: Value<'_>) -> Option<bool> {
         let order = match (left, right) {

@@ -67,7 +67,7 @@ enum Node {
     Widen(Box<Expr>, TooWide),
     Negate(Box<Expr>),
     Arithmetic(Arithmetic, Box<[Expr; 2]>),
-    Compare(Comparison, Box<[Expr; 2]>),
+    Compare(Relation, Box<[Expr; 2]>),
     /// The list holds constants, sorted, distinct and not null.
     In(Box<Expr>, Vec<Expr>),
     Like(Box<Expr>, like::Pattern),
@@ -96,7 +96,7 @@ enum Arithmetic {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Comparison {
+enum Relation {
     Equal,
     NotEqual,
     Less,
@@ -155,7 +155,7 @@ impl Expr {
 
 /// A call such as `sum(bytes) filter (where ok)`. The caller gives the function its meaning.
 #[derive(Clone, Debug)]
-pub struct Aggregate {
+pub struct AggregateCall {
     /// A position in the names that it was parsed with.
     pub function: usize,
     /// `None` for `*`.
@@ -163,7 +163,7 @@ pub struct Aggregate {
     pub filter: Option<Expr>,
 }
 
-impl Aggregate {
+impl AggregateCall {
     pub fn parse(text: &str, scope: Scope<'_>, names: &[&str]) -> Result<Self, Problem> {
         compile::Compiler::new(scope).aggregate(&syntax::parse(text, scope.fields, names)?, names)
     }

@@ -22,7 +22,7 @@ pub use partition::{PartitionId, Track};
 pub use slot::SlotStatus;
 pub use watermarks::{PartitionMarks, TopicMarks, Watermarks};
 pub use worker::{Order, Worker};
-pub use writer::{Answer, Description, Failure, Flushed, Request, Writer};
+pub use writer::{Answer, Failure, Flushed, Request, TopicFacts, Writer};
 
 /// One moment, on a clock that never goes back and on the wall clock.
 #[derive(Clone, Copy, Debug)]

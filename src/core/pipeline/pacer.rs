@@ -22,12 +22,12 @@ const PAUSE_AT: f64 = 0.875;
 
 /// Memory that lanes or batches take.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
+pub struct Footprint {
     pub bytes: usize,
     pub keys: usize,
 }
 
-impl Usage {
+impl Footprint {
     pub fn of(slot: &Slot) -> Self {
         let kept = slot.bisection().map_or(0, |bisection| bisection.bytes_in_memory());
         let (bytes, keys) =
@@ -55,8 +55,8 @@ pub struct Pacer {
 
 #[derive(Clone, Default)]
 pub struct Pace {
-    pub open: Usage,
-    pub in_flight: Option<Usage>,
+    pub open: Footprint,
+    pub in_flight: Option<Footprint>,
     pub is_due: bool,
     /// The first partition that the last flush had no room for.
     pub left_off_at: Option<i32>,
@@ -69,7 +69,7 @@ pub struct Pace {
 }
 
 impl Pace {
-    fn usage(&self) -> Usage {
+    fn footprint(&self) -> Footprint {
         self.open.plus(self.in_flight.unwrap_or_default())
     }
 }
@@ -84,7 +84,7 @@ impl Pacer {
     }
 
     pub fn bytes_in_memory(&self) -> usize {
-        self.rollups.iter().map(|pace| pace.usage().bytes).sum()
+        self.rollups.iter().map(|pace| pace.footprint().bytes).sum()
     }
 
     /// Marks the rollups that are due for a flush, and those that must be fed nothing meanwhile.
@@ -112,14 +112,14 @@ impl Pacer {
 
     /// The readers whose records may be taken now.
     pub fn open_tracks(&self) -> &'static [Track] {
-        match self.share_of(false, Pace::usage) / self.room() {
+        match self.share_of(false, Pace::footprint) / self.room() {
             PAUSE_AT.. => &[],
             PAUSE_BEHIND_AT.. => &[Track::Live],
             _ => &[Track::Live, Track::Behind],
         }
     }
 
-    pub fn is_flush_full(&self, sealed: Usage) -> bool {
+    pub fn is_flush_full(&self, sealed: Footprint) -> bool {
         self.share(sealed) >= LARGEST_FLUSH
     }
 
@@ -134,17 +134,17 @@ impl Pacer {
 
     /// The share of the budget that blocked rollups leave.
     fn room(&self) -> f64 {
-        (1.0 - self.share_of(true, Pace::usage)).max(1.0 / 64.0)
+        (1.0 - self.share_of(true, Pace::footprint)).max(1.0 / 64.0)
     }
 
-    fn share_of(&self, are_blocked: bool, usage: impl Fn(&Pace) -> Usage) -> f64 {
+    fn share_of(&self, are_blocked: bool, footprint: impl Fn(&Pace) -> Footprint) -> f64 {
         let paces = self.rollups.iter().filter(|pace| pace.is_blocked == are_blocked);
-        self.share(paces.map(usage).fold(Usage::default(), Usage::plus))
+        self.share(paces.map(footprint).fold(Footprint::default(), Footprint::plus))
     }
 
-    /// The larger of the shares of the two limits that `usage` takes.
-    fn share(&self, usage: Usage) -> f64 {
+    /// The larger of the shares of the two limits that `footprint` takes.
+    fn share(&self, footprint: Footprint) -> f64 {
         let Settings { max_bytes, max_keys, .. } = self.settings;
-        (usage.bytes as f64 / max_bytes as f64).max(usage.keys as f64 / max_keys as f64)
+        (footprint.bytes as f64 / max_bytes as f64).max(footprint.keys as f64 / max_keys as f64)
     }
 }

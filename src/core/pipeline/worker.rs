@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::feed::{Feed, Schemas};
 use super::fetched::Fetched;
 use super::job::{Job, Loaded, Outcome, Reply, Ticket};
-use super::pacer::{Pacer, Usage};
+use super::pacer::{Footprint, Pacer};
 use super::partition::{Move, Partition, PartitionId, Placement, Track};
 use super::slot::{Slot, SlotStatus};
 use super::watermarks::Watermarks;
@@ -169,13 +169,13 @@ impl Worker {
     ) {
         let Some(partition) = self.partitions.get_mut(&id) else { return };
         let is_end = matches!(fetched, Fetched::End(_));
-        let state = |slot: &Slot| (Usage::of(slot), slot.read_from().is_some());
+        let state = |slot: &Slot| (Footprint::of(slot), slot.read_from().is_some());
         let before = Vec::from_iter(partition.slots.iter().map(state));
         self.feed.take(id.topic, partition, track, fetched, now);
         let mut has_changed = !matches!(partition.placements[track as usize], Placement::At { .. });
-        for (slot, (usage, was_reading)) in partition.slots.iter().zip(before) {
+        for (slot, (footprint, was_reading)) in partition.slots.iter().zip(before) {
             let open = &mut self.pacer.rollups[slot.rollup].open;
-            *open = open.plus(Usage::of(slot)).minus(usage);
+            *open = open.plus(Footprint::of(slot)).minus(footprint);
             has_changed |=
                 was_reading && (slot.read_from().is_none() || slot.bisection().is_some());
         }
@@ -275,7 +275,7 @@ impl Worker {
     /// Asks for the loads that are due, moves bisections on, and counts the memory anew.
     fn tend_slots(&mut self, marks: &Watermarks, now: Now) {
         let mut claims = BTreeMap::<_, Vec<_>>::new();
-        self.pacer.rollups.iter_mut().for_each(|pace| pace.open = Usage::default());
+        self.pacer.rollups.iter_mut().for_each(|pace| pace.open = Footprint::default());
         for (id, partition) in &mut self.partitions {
             for slot in &mut partition.slots {
                 let (rollup, topic) = (slot.rollup, &self.shapes[slot.rollup].0.rollup.topic);
@@ -295,7 +295,7 @@ impl Worker {
                     self.feed.bisect(id.topic, slot, now.unix_us);
                 }
                 let pace = &mut self.pacer.rollups[rollup];
-                pace.open = pace.open.plus(Usage::of(slot));
+                pace.open = pace.open.plus(Footprint::of(slot));
                 pace.is_bisecting |= slot.bisection().is_some() && slot.has_unstored();
             }
         }
@@ -310,7 +310,7 @@ impl Worker {
         // Between ticks, only what a bisection has folded goes.
         let takes_all = pace.left_off_at.is_some() || take(&mut pace.is_due);
         let first = PartitionId { topic: *topic, number: pace.left_off_at.take().unwrap_or(0) };
-        let (mut batches, mut sealed, mut left_off_at) = (Vec::new(), Usage::default(), None);
+        let (mut batches, mut sealed, mut left_off_at) = (Vec::new(), Footprint::default(), None);
         pace.is_bisecting = false;
         for (id, partition) in
             self.partitions.range_mut(first..=PartitionId { number: i32::MAX, ..first })
@@ -325,11 +325,11 @@ impl Worker {
                 matches!(placements[slot.track as usize], Placement::At { is_at_end: true, .. });
             let end =
                 slot.log().and_then(|(log, _)| marks.end(&shape.rollup.topic, log, id.number));
-            let before = Usage::of(slot);
+            let before = Footprint::of(slot);
             if takes_all || slot.bisection().is_some() {
                 self.serial += 1;
                 batches.extend(slot.seal(self.serial, end, is_at_end, now));
-                sealed = sealed.plus(before.minus(Usage::of(slot)));
+                sealed = sealed.plus(before.minus(Footprint::of(slot)));
             }
         }
         let pace = &mut self.pacer.rollups[rollup];

@@ -29,7 +29,7 @@ pub enum Request<'a> {
     /// `Flushed`. A flush that `is_blocked` may wait long for locks, and must hold up no other.
     Flush {
         batches: &'a [Batch],
-        topic: Description,
+        topic: TopicFacts,
         is_blocked: bool,
     },
     /// `Done`, like the rest.
@@ -66,7 +66,7 @@ pub enum Failure {
 
 /// What Kafka said of the topic after the batches were read.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Description {
+pub struct TopicFacts {
     pub partitions: Option<i32>,
     /// Holes among the offsets may be events that compaction took.
     pub is_compacted: bool,
@@ -118,7 +118,7 @@ struct Flush {
     batches: Vec<Batch>,
     /// For each batch: its worker and ticket, and the log that it was read from.
     senders: Vec<(usize, Ticket, LogId)>,
-    topic: Description,
+    topic: TopicFacts,
     /// Those that are decided, each with its worker.
     outcomes: Vec<(usize, Ticket, Outcome)>,
 }
@@ -229,7 +229,7 @@ impl Writer {
             }
         }
         if let Some((topic, is_compacted)) = described {
-            self.flush.topic = Description { partitions: Some(topic.partitions), is_compacted };
+            self.flush.topic = TopicFacts { partitions: Some(topic.partitions), is_compacted };
         }
         self.store(0..self.flush.batches.len());
     }

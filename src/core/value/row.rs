@@ -7,7 +7,7 @@ use super::{Field, FieldSet, Raw, Value, members};
 /// One event's fields, by their position in the stream. It is reused, so that an event allocates
 /// nothing.
 pub struct Row {
-    slots: Vec<Held>,
+    slots: Vec<FieldValue>,
     text: Vec<u8>,
     /// The low and high half of a set, since setting a bit of a `u128` takes several instructions.
     present: [u64; 2],
@@ -18,12 +18,12 @@ pub struct Row {
 }
 
 #[derive(Clone, Copy)]
-enum Held {
+enum FieldValue {
     Plain(Value<'static>),
     Text { start: usize, end: usize },
 }
 
-const NULL: Held = Held::Plain(Value::Null);
+const NULL: FieldValue = FieldValue::Plain(Value::Null);
 
 impl Row {
     pub fn new(fields: usize) -> Self {
@@ -83,11 +83,11 @@ impl Row {
     pub fn set(&mut self, field: usize, value: Value<'_>) {
         self.slots[field] = match value.into_plain() {
             Ok(Value::Null) => return,
-            Ok(plain) => Held::Plain(plain),
+            Ok(plain) => FieldValue::Plain(plain),
             Err(text) => {
                 let start = self.text.len();
                 self.text.extend_from_slice(text);
-                Held::Text { start, end: self.text.len() }
+                FieldValue::Text { start, end: self.text.len() }
             }
         };
         self.present[field / 64 % 2] |= 1 << (field % 64);
@@ -104,8 +104,8 @@ impl Row {
     #[inline(always)]
     pub fn get(&self, field: usize) -> Value<'_> {
         match self.slots[field] {
-            Held::Plain(value) => value,
-            Held::Text { start, end } => Value::Text(&self.text[start..end]),
+            FieldValue::Plain(value) => value,
+            FieldValue::Text { start, end } => Value::Text(&self.text[start..end]),
         }
     }
 

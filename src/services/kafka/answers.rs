@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 /// The last answer, and when it was asked for. Whoever asks holds the lock.
-type Latest<T> = Arc<tokio::sync::Mutex<Option<(Instant, T)>>>;
+type LastAnswer<T> = Arc<tokio::sync::Mutex<Option<(Instant, T)>>>;
 
-pub(super) struct Answers<T>(Mutex<HashMap<String, Latest<T>>>);
+pub(super) struct Answers<T>(Mutex<HashMap<String, LastAnswer<T>>>);
 
 impl<T: Clone> Answers<T> {
     pub fn new() -> Self {

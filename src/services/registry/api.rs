@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::http::Failure;
+use super::http::HttpFailure;
 use super::lookup::LARGEST_ID;
 use super::{Reference, Registry, RegistryError};
 use crate::core::decode::{Format, SchemaId};
@@ -45,14 +45,14 @@ impl Registry {
     pub async fn latest(&self, subject: &str) -> Result<Option<SchemaId>, RegistryError> {
         match self.newest_id(subject).await {
             Ok(id) => Ok(Some(SchemaId::Id(id))),
-            Err(Failure::Absent) => Ok(None),
+            Err(HttpFailure::Absent) => Ok(None),
             Err(failure) => {
                 Err(self.error(format_args!("get the subject {subject:?} from"), &failure))
             }
         }
     }
 
-    pub(super) async fn newest_id(&self, subject: &str) -> Result<u32, Failure> {
+    pub(super) async fn newest_id(&self, subject: &str) -> Result<u32, HttpFailure> {
         let http = &self.shared.http;
         let WithId { id } =
             http.get(http.url(&["subjects", subject, "versions", "latest"])).await?;
@@ -65,10 +65,10 @@ impl Registry {
         self.probe().await.map_err(|failure| self.error(format_args!("use"), &failure))
     }
 
-    pub(super) async fn probe(&self) -> Result<Option<Problem>, Failure> {
+    pub(super) async fn probe(&self) -> Result<Option<Problem>, HttpFailure> {
         match self.by_id(LARGEST_ID).await {
-            Ok(_) | Err(Failure::Absent) => return Ok(None),
-            Err(Failure::ForbiddenOrAbsent) => {}
+            Ok(_) | Err(HttpFailure::Absent) => return Ok(None),
+            Err(HttpFailure::ForbiddenOrAbsent) => {}
             Err(failure) => return Err(failure),
         }
         // Any user who is let in may list subjects. The prefix keeps the list short.

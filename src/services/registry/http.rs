@@ -21,7 +21,7 @@ const CHECK_LOGIN: &str =
 
 /// Why a request gave no answer. None of these holds a secret.
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum HttpFailure {
     /// The registry itself says so.
     #[error("it has no such schema")]
     Absent,
@@ -92,7 +92,7 @@ impl Http {
         url
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, url: Url) -> Result<T, Failure> {
+    pub async fn get<T: DeserializeOwned>(&self, url: Url) -> Result<T, HttpFailure> {
         self.send(self.client.get(url)).await
     }
 
@@ -100,12 +100,12 @@ impl Http {
         &self,
         url: Url,
         body: &serde_json::Value,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, HttpFailure> {
         self.send(self.client.post(url).header("content-type", MEDIA_TYPE).body(body.to_string()))
             .await
     }
 
-    async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
+    async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, HttpFailure> {
         let request = request.header("accept", format!("{MEDIA_TYPE}, application/json"));
         // This replaces the header that credentials in the URL have become.
         let request = request.headers(self.credentials.clone());
@@ -113,19 +113,19 @@ impl Http {
         let status = response.status();
         let body = read_body(response).await?;
         if status.is_success() {
-            return serde_json::from_slice(&body).map_err(|_| Failure::NoSuchPath(status));
+            return serde_json::from_slice(&body).map_err(|_| HttpFailure::NoSuchPath(status));
         }
         Err(match (status.as_u16(), serde_json::from_slice::<ErrorBody>(&body)) {
             // No such subject, version or schema. A path that a registry doesn't serve has the code 404.
-            (404, Ok(ErrorBody { error_code: 40401..=40403, .. })) => Failure::Absent,
-            (400 | 404 | 405, _) => Failure::NoSuchPath(status),
-            (401, _) => Failure::Other(format!("it answered {status}; {CHECK_LOGIN}")),
-            (403, _) => Failure::Forbidden,
-            (409 | 422, Ok(ErrorBody { message, .. })) => Failure::Other(format!(
+            (404, Ok(ErrorBody { error_code: 40401..=40403, .. })) => HttpFailure::Absent,
+            (400 | 404 | 405, _) => HttpFailure::NoSuchPath(status),
+            (401, _) => HttpFailure::Other(format!("it answered {status}; {CHECK_LOGIN}")),
+            (403, _) => HttpFailure::Forbidden,
+            (409 | 422, Ok(ErrorBody { message, .. })) => HttpFailure::Other(format!(
                 "it answered {status}: {:?}",
                 message.chars().take(400).collect::<String>()
             )),
-            _ => Failure::Other(format!("it answered {status}")),
+            _ => HttpFailure::Other(format!("it answered {status}")),
         })
     }
 }
@@ -145,23 +145,23 @@ fn credentials(settings: &RegistrySettings) -> Result<HeaderMap, String> {
     Ok(HeaderMap::from_iter([(AUTHORIZATION, value)]))
 }
 
-async fn read_body(mut response: Response) -> Result<Vec<u8>, Failure> {
+async fn read_body(mut response: Response) -> Result<Vec<u8>, HttpFailure> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
         body.extend_from_slice(&chunk);
         if body.len() > MAX_EVENT_BYTES {
-            return Err(Failure::Other("its answer is larger than 16 MiB".into()));
+            return Err(HttpFailure::Other("its answer is larger than 16 MiB".into()));
         }
     }
     Ok(body)
 }
 
-fn unreachable(error: reqwest::Error) -> Failure {
+fn unreachable(error: reqwest::Error) -> HttpFailure {
     let cause = root_cause(error);
     let advice = if cause.contains("certificate") {
         "; for a private CA, set `ca_file` under [registry]"
     } else {
         ""
     };
-    Failure::Other(format!("it can't be reached: {cause}{advice}"))
+    HttpFailure::Other(format!("it can't be reached: {cause}{advice}"))
 }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::Registry;
-use super::http::Failure;
+use super::http::HttpFailure;
 use super::references::{Incomplete, Reference};
 use super::rules::{Metadata, RuleSet};
 use crate::core::decode::{Format, Missing, SchemaId, WriterSchema};
@@ -29,9 +29,9 @@ pub struct Registered {
 
 impl Registry {
     /// Stores the schema, or why it is of no use, or else tells what the registry lacks.
-    pub(super) async fn fetch(&self, id: SchemaId) -> Result<Option<Missing>, Failure> {
+    pub(super) async fn fetch(&self, id: SchemaId) -> Result<Option<Missing>, HttpFailure> {
         let stored = match self.stored(id).await {
-            Err(Failure::Absent) => return Ok(Some(Missing::Id)),
+            Err(HttpFailure::Absent) => return Ok(Some(Missing::Id)),
             other => other?,
         };
         let schema = match self.put_together(stored).await {
@@ -65,7 +65,7 @@ impl Registry {
             .map_err(Incomplete::Unusable)
     }
 
-    async fn stored(&self, id: SchemaId) -> Result<Registered, Failure> {
+    async fn stored(&self, id: SchemaId) -> Result<Registered, HttpFailure> {
         let guid = match id {
             SchemaId::Id(id) => return self.by_id(id).await,
             SchemaId::Guid(guid) => uuid::Uuid::from_u128(guid).to_string(),
@@ -74,26 +74,26 @@ impl Registry {
         match http.get(http.url(&["schemas", "guids", &guid])).await {
             // Many registries have no GUIDs, and garbage that looks like one must not wait for
             // ever. If the rest is served here, the URL is right.
-            Err(Failure::NoSuchPath(status)) if status.is_client_error() => {
-                self.probe().await.and(Err(Failure::Absent))
+            Err(HttpFailure::NoSuchPath(status)) if status.is_client_error() => {
+                self.probe().await.and(Err(HttpFailure::Absent))
             }
             other => other,
         }
     }
 
     /// Where rights go by subject, Redpanda forbids an id that it lacks, since that has no subject.
-    pub(super) async fn by_id(&self, id: u32) -> Result<Registered, Failure> {
+    pub(super) async fn by_id(&self, id: u32) -> Result<Registered, HttpFailure> {
         match self.about_id(id, None).await {
-            Err(Failure::Forbidden) => {}
+            Err(HttpFailure::Forbidden) => {}
             other => return other,
         }
         // It lists an id's versions for whoever may describe the registry.
         Err(match self.about_id::<IgnoredAny>(id, Some("versions")).await {
-            Err(Failure::Absent) => Failure::Absent,
-            Err(Failure::Forbidden) if self.is_far_past_newest(id).await => Failure::Absent,
-            Err(Failure::Forbidden) => Failure::ForbiddenOrAbsent,
-            Err(outage @ Failure::Other(_)) => outage,
-            _ => Failure::Forbidden,
+            Err(HttpFailure::Absent) => HttpFailure::Absent,
+            Err(HttpFailure::Forbidden) if self.is_far_past_newest(id).await => HttpFailure::Absent,
+            Err(HttpFailure::Forbidden) => HttpFailure::ForbiddenOrAbsent,
+            Err(outage @ HttpFailure::Other(_)) => outage,
+            _ => HttpFailure::Forbidden,
         })
     }
 
@@ -103,14 +103,14 @@ impl Registry {
         &self,
         id: u32,
         detail: Option<&str>,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, HttpFailure> {
         let (http, id) = (&self.shared.http, id.to_string());
         let url = http.url(&Vec::from_iter(["schemas", "ids", &id].into_iter().chain(detail)));
         let Some(subject) = &self.topic.subject else { return http.get(url).await };
         let mut in_subject = url.clone();
         in_subject.query_pairs_mut().append_pair("subject", subject);
         match http.get(in_subject).await {
-            Err(Failure::Absent) => http.get(url).await,
+            Err(HttpFailure::Absent) => http.get(url).await,
             other => other,
         }
     }

@@ -18,7 +18,7 @@ use crate::core::decode::{Missing, RegistrySchemas, SchemaId};
 use crate::services::metrics;
 use crate::services::throttle::Throttle;
 use grace::{Grace, RateLimit};
-use http::{Failure, Http};
+use http::{Http, HttpFailure};
 use lookup::LARGEST_ID;
 pub use references::Reference;
 
@@ -34,11 +34,11 @@ pub struct RegistryError(String);
 /// Clones share their connections and answers.
 #[derive(Clone)]
 pub struct Registry {
-    shared: Arc<Connection>,
+    shared: Arc<RegistryClient>,
     topic: Arc<TopicSchemas>,
 }
 
-struct Connection {
+struct RegistryClient {
     http: Http,
     topics: Mutex<HashMap<String, Arc<TopicSchemas>>>,
     rate_limit: RateLimit,
@@ -79,7 +79,7 @@ impl Registry {
 
     /// Makes no request. To decode records, go on with [`Registry::for_topic`].
     pub fn new(settings: &RegistrySettings) -> Result<Self, RegistryError> {
-        let shared = Connection {
+        let shared = RegistryClient {
             http: Http::new(settings).map_err(RegistryError)?,
             topics: Mutex::default(),
             rate_limit: RateLimit::default(),
@@ -163,7 +163,7 @@ impl Registry {
         outcome.map_err(|failure| self.error(format_args!("get {id} from"), &failure))
     }
 
-    fn error(&self, action: std::fmt::Arguments, failure: &Failure) -> RegistryError {
+    fn error(&self, action: std::fmt::Arguments, failure: &HttpFailure) -> RegistryError {
         RegistryError(format!(
             "can't {action} the schema registry at {}: {failure}",
             self.shared.http.name

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::Registry;
-use super::http::Failure;
+use super::http::HttpFailure;
 use super::lookup::Registered;
 use crate::core::decode::Format;
 use crate::core::value::excerpt;
@@ -23,7 +23,7 @@ pub struct Reference {
 
 /// Why a schema that the registry has can't be put together.
 pub enum Incomplete {
-    Failed(Failure),
+    Failed(HttpFailure),
     Missing(String),
     Unusable(String),
 }
@@ -59,7 +59,7 @@ impl Registry {
                 let mut url = http.url(&["subjects", subject, "versions", &version.to_string()]);
                 url.query_pairs_mut().append_pair("deleted", "true");
                 let stored: Registered = http.get(url).await.map_err(|failure| match failure {
-                    Failure::Absent => Incomplete::Missing(format!(
+                    HttpFailure::Absent => Incomplete::Missing(format!(
                         "version {version} of {}",
                         excerpt(subject.as_bytes())
                     )),

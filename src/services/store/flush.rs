@@ -9,7 +9,7 @@ use super::sql::Access;
 use super::totals::add_totals;
 use super::{Error, Result, Store};
 use crate::core::fold::Batch;
-use crate::core::pipeline::{Description, Flushed};
+use crate::core::pipeline::{Flushed, TopicFacts};
 use crate::core::problem::Problem;
 use crate::core::progress::{Progress, Stop, Tally};
 use crate::core::rollup::{Bucketer, Rollup, Shape, SortedRows};
@@ -21,7 +21,7 @@ impl Store {
         &self,
         shape: &Arc<Shape>,
         batches: &[Batch],
-        topic: Description,
+        topic: TopicFacts,
         is_blocked: bool,
         now_us: i64,
     ) -> Result<Flushed> {

@@ -6,7 +6,7 @@ mod question;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
-pub use question::{Period, Question, Request};
+pub use question::{Period, QueryOptions, Question};
 
 use super::sheet::{Entry, Sheet, show, visible_columns};
 use crate::core::rollup::{Bucketer, Cell, Start, key_values, push_key_value};

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 
 /// The options of `query`, which `/api/query` takes too.
 #[derive(Clone, Debug, Default, clap::Args)]
-pub struct Request {
+pub struct QueryOptions {
     /// From this date or time on, in the rollup's zone unless it has an offset
     #[arg(long, value_name = "WHEN")]
     pub from: Option<String>,
@@ -76,7 +76,7 @@ pub struct Question {
 }
 
 impl Question {
-    pub fn new(rollup: &Arc<Rollup>, request: &Request) -> Result<Self> {
+    pub fn new(rollup: &Arc<Rollup>, request: &QueryOptions) -> Result<Self> {
         let fields: Vec<_> = rollup.group_by.iter().map(|at| &*rollup.fields[*at].name).collect();
         let by = match &request.by {
             Some(names) => positions("`group_by` field", names, &fields)?,
@@ -189,7 +189,7 @@ fn positions(what: &str, names: &[String], known: &[&str]) -> Result<Vec<usize>>
 }
 
 /// `from` and `to`.
-fn times(rollup: &Rollup, request: &Request) -> Result<(Option<i64>, Option<i64>)> {
+fn times(rollup: &Rollup, request: &QueryOptions) -> Result<(Option<i64>, Option<i64>)> {
     let instant = |text: &String| match parse_instant(text, &rollup.time_zone) {
         Ok(_) if rollup.bucket.is_none() => Err(Error::Usage(
             Problem::new(format!("{} has no buckets, so it can't be read by time", rollup.name))

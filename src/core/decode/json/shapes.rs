@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use wide::u8x16;
 
 use super::scan::{BLOCK, Text};
-use super::walk::{Found, KeySet, MAX_SLOTS, Spot, Trace, Walk};
+use super::walk::{KeySet, MAX_SLOTS, Spot, Trace, ValueSpan, Walk};
 use crate::core::decode::wanted::{PlaceId, Wanted};
 use crate::core::value::{Raw, Row};
 
@@ -109,13 +109,13 @@ impl Shapes {
 
     /// Adds the gaps of a valid event. False if they don't all fit.
     pub fn learn(&mut self, json: &[u8], trace: &Trace) -> bool {
-        if trace.slots.len() >= MAX_SLOTS {
+        if trace.spans.len() >= MAX_SLOTS {
             return false;
         }
         let (mut start, mut link) = (0, START);
-        for slot in trace.slots.iter().map(Some).chain([None]) {
-            let bytes = &json[start..slot.map_or(json.len(), |slot| slot.start)];
-            let next = slot.map_or(END, |slot| self.link_after(slot.spot));
+        for span in trace.spans.iter().map(Some).chain([None]) {
+            let bytes = &json[start..span.map_or(json.len(), |span| span.start)];
+            let next = span.map_or(END, |span| self.link_after(span.spot));
             let choices = &mut self.choices[link as usize];
             if choices.iter().all(|gap| *gap.bytes != *bytes) {
                 if self.gaps == MAX_GAPS
@@ -124,12 +124,12 @@ impl Shapes {
                 {
                     return false;
                 }
-                let keys = slot.map_or(trace.keys, |slot| slot.keys);
+                let keys = span.map_or(trace.keys, |span| span.keys);
                 let position = choices.partition_point(|gap| gap.bytes.len() >= bytes.len());
-                choices.insert(position, Gap::new(bytes, keys, slot, next));
+                choices.insert(position, Gap::new(bytes, keys, span, next));
                 self.gaps += 1;
             }
-            (start, link) = (slot.map_or(0, |slot| slot.end), next);
+            (start, link) = (span.map_or(0, |span| span.end), next);
         }
         true
     }
@@ -143,14 +143,14 @@ impl Shapes {
 }
 
 impl Gap {
-    fn new(bytes: &[u8], keys: KeySet, slot: Option<&Found>, next: Link) -> Self {
+    fn new(bytes: &[u8], keys: KeySet, span: Option<&ValueSpan>, next: Link) -> Self {
         Self {
             head: u8x16::from_array(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0))),
             padding: u16::MAX.unbounded_shl(bytes.len() as u32),
             bytes: bytes.into(),
             keys,
-            place: slot.and_then(|slot| slot.place),
-            depth: slot.map_or(0, |slot| slot.spot.depth as u8),
+            place: span.and_then(|span| span.place),
+            depth: span.map_or(0, |span| span.spot.depth as u8),
             next,
         }
     }

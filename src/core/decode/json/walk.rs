@@ -10,14 +10,14 @@ use crate::core::decode::cursor::Malformed;
 use crate::core::decode::wanted::{PlaceId, ROOT, Wanted};
 use crate::core::value::{FieldSet, Raw, Row, excerpt, small_int};
 
-/// No more slots are noted than this.
+/// No more spans are noted than this.
 pub const MAX_SLOTS: usize = 2048;
 
 /// What a shape is learned from.
 #[derive(Default)]
 pub struct Trace {
-    pub slots: Vec<Found>,
-    /// The wanted keys since the last slot.
+    pub spans: Vec<ValueSpan>,
+    /// The wanted keys since the last span.
     pub keys: KeySet,
 }
 
@@ -25,12 +25,12 @@ pub struct Trace {
 pub type KeySet = u128;
 
 /// Where an event has a value other than an object.
-pub struct Found {
+pub struct ValueSpan {
     pub start: usize,
     pub end: usize,
     pub place: Option<PlaceId>,
     pub spot: Spot,
-    /// The wanted keys between the previous slot and this one.
+    /// The wanted keys between the previous span and this one.
     pub keys: KeySet,
 }
 
@@ -61,7 +61,7 @@ pub struct Walk<'a> {
     wanted: &'a Wanted,
     row: &'a mut Row,
     tape: &'a mut Vec<u8>,
-    /// Whether the row follows from the slots alone: no wanted key came twice or held an object.
+    /// Whether the row follows from the spans alone: no wanted key came twice or held an object.
     is_regular: bool,
 }
 
@@ -169,9 +169,9 @@ impl<'a> Walk<'a> {
             } else {
                 let start = self.parser.current_index();
                 self.value(peek, child, spot.depth)?;
-                if let Some(trace) = trace.as_mut().filter(|trace| trace.slots.len() < MAX_SLOTS) {
+                if let Some(trace) = trace.as_mut().filter(|trace| trace.spans.len() < MAX_SLOTS) {
                     let (end, keys) = (self.parser.current_index(), take(&mut trace.keys));
-                    trace.slots.push(Found { start, end, place: child, spot, keys });
+                    trace.spans.push(ValueSpan { start, end, place: child, spot, keys });
                 }
             }
             next_key = self.parser.next_key_bytes()?;

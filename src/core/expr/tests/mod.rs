@@ -154,7 +154,7 @@ fn keywords_are_field_names_where_a_value_is_due() {
     let scope = Scope { fields: &sample.fields, time_zone: &TimeZone::UTC, has_repeats: false };
     for name in KEYWORDS {
         let text = format!("sum({name}) filter (where {name} = 1 and 2 > {name})");
-        let call = Aggregate::parse(&text, scope, &["sum"]).unwrap();
+        let call = AggregateCall::parse(&text, scope, &["sum"]).unwrap();
         let position = sample.fields.iter().position(|field| field.name == name).unwrap();
         assert_eq!(call.arguments.unwrap()[0].fields(), 1 << position);
         assert_eq!(call.filter.unwrap().fields(), 1 << position);

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::entry::{Arrival, Entry, Horizon, Identity, Latest};
+use super::entry::{Arrival, Entry, Horizon, Identity, LastArrivals};
 use super::eras::Eras;
 use crate::core::progress::Progress;
 use crate::core::rollup::{Repeats, Rollup, micros};
@@ -164,7 +164,7 @@ impl Clock {
     }
 
     /// Takes the latest arrivals among the stored entries, to see that none is missing.
-    pub(super) fn check_loaded(&mut self, found: Latest) {
+    pub(super) fn check_loaded(&mut self, found: LastArrivals) {
         let of_clock =
             Some(self.last_seen).filter(|it| *it > self.horizon && found.time < Some(*it));
         let of_eras = self.eras.last_with_events().filter(|(era, _)| found.era < Some(*era));

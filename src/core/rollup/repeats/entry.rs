@@ -86,12 +86,12 @@ impl Entry {
 
 /// The latest arrivals among some entries, of each kind.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Latest {
+pub struct LastArrivals {
     pub time: Option<i64>,
     pub era: Option<u32>,
 }
 
-impl Latest {
+impl LastArrivals {
     pub(super) fn with(self, entry: Entry) -> Self {
         match entry.arrival() {
             Arrival::Time(time) => Self { time: self.time.max(Some(time)), ..self },

@@ -12,7 +12,7 @@ mod eras;
 use std::sync::Arc;
 
 pub use clock::Doubt;
-pub use entry::{Horizon, Identity, Latest};
+pub use entry::{Horizon, Identity, LastArrivals};
 
 use super::{Repeats, micros};
 use crate::core::budget::Reservation;
@@ -28,7 +28,7 @@ const ENTRIES_PER_PIECE: usize = 40_000;
 #[derive(Clone)]
 pub struct Remembered {
     entries: Arc<Vec<StoredEntry>>,
-    pub latest: Latest,
+    pub latest: LastArrivals,
     /// The clock after the batch, in its stored form.
     pub clock: Vec<u8>,
     pub horizon: Horizon,
@@ -63,7 +63,7 @@ pub struct RepeatMemory {
     /// False while it lacks entries, which it does not tell from new events.
     is_whole: bool,
     /// Among all that it has held.
-    latest: Latest,
+    latest: LastArrivals,
     savepoint: Option<Savepoint>,
     /// The batch in flight.
     sealed: Option<Remembered>,
@@ -82,7 +82,7 @@ impl RepeatMemory {
             entries: Entries::new(micros(repeats.window).max(1), reservation),
             clock: Clock::new(repeats, &[]),
             is_whole: true,
-            latest: Latest::default(),
+            latest: LastArrivals::default(),
             savepoint: None,
             sealed: None,
             unsealed: Vec::new(),
@@ -144,7 +144,7 @@ impl RepeatMemory {
         self.thin_unsealed();
         let entries = std::mem::take(&mut self.unsealed);
         let remembered = Remembered {
-            latest: entries.iter().copied().fold(Latest::default(), Latest::with),
+            latest: entries.iter().copied().fold(LastArrivals::default(), LastArrivals::with),
             entries: Arc::new(entries.into_iter().map(Entry::to_stored).collect()),
             clock: self.clock.to_stored(),
             horizon: self.clock.horizon(),
@@ -203,7 +203,8 @@ impl RepeatMemory {
             Some(held) if held.offset < progress.next_offset => Lacking::From(held.offset),
             _ => {
                 self.entries.clear();
-                (self.latest, self.is_whole) = (Latest::default(), self.entries.could_refill());
+                (self.latest, self.is_whole) =
+                    (LastArrivals::default(), self.entries.could_refill());
                 if self.is_whole { Lacking::All } else { Lacking::Nothing }
             }
         }

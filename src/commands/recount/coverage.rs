@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::pass::Recounted;
-use super::{Action, Task};
+use super::{Action, Options};
 use crate::services::store::Buckets;
 
-pub struct Scope {
+pub struct Coverage {
     /// Earlier buckets have expired, or were not asked for.
     pub first: i64,
     pub proven: BTreeSet<i64>,
@@ -16,15 +16,15 @@ pub struct Scope {
     pub expired_before: Option<i64>,
 }
 
-impl Scope {
+impl Coverage {
     /// | The bucket | Is proven |
     /// |---|---|
     /// | is carried, or the recount has no event of it | never |
     /// | has the count and checksum of the recount | if the books account for every event |
     /// | has other books, or none | if the recount read every event, and is sure of its repeats |
-    pub fn find(recounted: &Recounted, stored: &Buckets, task: &Task) -> Self {
+    pub fn find(recounted: &Recounted, stored: &Buckets, options: &Options) -> Self {
         let (registration, rollup) = (&recounted.books.registration, &recounted.shape.rollup);
-        let (action, cutoff) = (task.action, registration.cutoff(rollup, task.now_us));
+        let (action, cutoff) = (options.action, registration.cutoff(rollup, options.now_us));
         let is_balanced = recounted.books.unlisted_events == 0;
         let is_proven = |bucket: &i64| {
             let (Some(sum), books) = (recounted.sums.buckets.get(bucket), stored.get(bucket))

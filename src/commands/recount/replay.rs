@@ -16,7 +16,7 @@ use crate::services::store::{Snapshot, Store};
 const VERDICT_BYTES: usize = 32;
 
 /// Of `max_bytes`, half is for the passes' rows, a quarter for their lanes, and an eighth for verdicts.
-pub struct Reading<'a> {
+pub struct Replay<'a> {
     passes: &'a mut [Pass],
     max_bytes: usize,
     lane_bytes: usize,
@@ -24,7 +24,7 @@ pub struct Reading<'a> {
     outcome: Result<()>,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> Replay<'a> {
     pub fn new(passes: &'a mut [Pass], max_bytes: usize) -> Self {
         let lanes: usize = passes.iter().map(|pass| pass.lanes.len()).sum();
         Self {
@@ -160,7 +160,7 @@ impl<'a> Reading<'a> {
     }
 }
 
-impl Sink for Reading<'_> {
+impl Sink for Replay<'_> {
     fn lanes(&mut self, partition: i32) -> Vec<&mut Lane> {
         if self.outcome.is_ok() {
             self.outcome = self.keep_within_budget();
