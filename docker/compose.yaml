@@ -17,6 +17,7 @@ x-tallyfold: &tallyfold
   volumes:
     - ../examples:/srv/examples:ro
     - ../schemas:/srv/schemas:ro
+    - /tmp
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]

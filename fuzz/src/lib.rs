@@ -3,6 +3,7 @@
 
 #[path = "../../src/core"]
 pub mod core {
+    pub mod budget;
     pub mod decode;
     pub mod value;
 }

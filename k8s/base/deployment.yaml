@@ -68,7 +68,12 @@ spec:
             - name: config
               mountPath: /etc/tallyfold
               readOnly: true
+            # For `verify` and `rebuild` of tables that don't fit in memory.
+            - name: spill
+              mountPath: /tmp
       volumes:
+        - name: spill
+          emptyDir: {}
         - name: config
           configMap:
             name: tallyfold-config

@@ -4,6 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// What the allocator takes for so many bytes on their own: it rounds up by as much as a quarter.
+pub fn allocated(bytes: usize) -> usize {
+    (bytes + bytes / 4).next_multiple_of(16)
+}
+
 /// Any rollup may take all that is free. Once nothing is, one that holds less than an even share
 /// still gets more, and those that hold more than theirs must give some back.
 pub struct Budget {

@@ -1,5 +1,7 @@
 //! A Kafka record, as the decoders see it.
 
+use crate::core::budget::allocated;
+
 /// A Kafka record, borrowed. Its timestamp and headers cost a call, so they are read on demand.
 pub trait Record {
     fn offset(&self) -> i64;
@@ -31,9 +33,14 @@ pub struct OwnedRecord {
 
 impl OwnedRecord {
     pub fn bytes_in_memory(&self) -> usize {
-        let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
-        let headers = self.headers.iter().map(|(name, value)| 48 + name.len() + length(value));
-        size_of::<Self>() + length(&self.payload) + length(&self.key) + headers.sum::<usize>()
+        let length = |bytes: &Option<Vec<u8>>| allocated(bytes.as_ref().map_or(0, Vec::len));
+        let header = |(name, value): &Header| {
+            2 * size_of::<Header>() + allocated(name.len()) + length(value)
+        };
+        let parts = length(&self.payload)
+            + length(&self.key)
+            + self.headers.iter().map(header).sum::<usize>();
+        allocated(size_of::<Self>()) + parts
     }
 
     pub fn copy_of(record: &impl Record) -> Self {

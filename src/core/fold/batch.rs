@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::core::budget::allocated;
 use crate::core::decode::OwnedRecord;
 use crate::core::progress::{Anchor, Position, Progress, Stop, Tally};
 use crate::core::rollup::{Doubt, Remembered, Totals};
@@ -86,7 +87,8 @@ pub struct Reject {
 
 impl Reject {
     pub fn bytes_in_memory(&self) -> usize {
-        size_of::<Self>() + self.cause.len() + self.record.bytes_in_memory()
+        // Its list may be half empty.
+        2 * size_of::<Self>() + allocated(self.cause.capacity()) + self.record.bytes_in_memory()
     }
 }
 

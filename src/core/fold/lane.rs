@@ -96,6 +96,11 @@ impl Lane {
         self.offsets.unconfirmed.is_none()
     }
 
+    /// For when no reader has followed the log for a while, and so would have seen it cut.
+    pub fn confirm_again(&mut self) {
+        self.offsets.unconfirmed = self.offsets.anchor;
+    }
+
     pub fn stop(&self) -> Option<&Stop> {
         self.stop.as_ref()
     }

@@ -10,7 +10,7 @@ use super::partition::Track;
 use super::{Now, Settings};
 use crate::core::fold::{Batch, Lane, Purpose};
 use crate::core::problem::Problem;
-use crate::core::progress::{LogId, Progress, Stop};
+use crate::core::progress::{LogId, Stop};
 use crate::core::rollup::{RepeatMemory, Shape};
 
 /// An idle partition's offset is checked this often, or a restored database would never heal.
@@ -25,7 +25,7 @@ pub struct Slot {
     pub ticket: Ticket,
     pub status: SlotStatus,
     /// It is fed nothing for now, so that other rollups keep their memory.
-    pub is_resting: bool,
+    is_resting: bool,
     shape: Arc<Shape>,
     phase: Phase,
     bisection: Option<Box<Bisection>>,
@@ -164,7 +164,7 @@ impl Slot {
                 (RETRY_STOPPED, checkpoint.progress.stopped)
             }
             Loaded::At { mut checkpoint, log, bounds } => {
-                let Progress { next_offset, .. } = checkpoint.progress;
+                let next_offset = checkpoint.progress.next_offset;
                 let obstacle = checkpoint.progress.obstacle(&log, bounds);
                 checkpoint.progress.anchor = checkpoint.progress.anchor_within(bounds);
                 if self.status.stored_offset.replace(next_offset) != Some(next_offset)
@@ -206,11 +206,18 @@ impl Slot {
 
     /// Ends it once the refused offsets are behind.
     pub fn review_bisection(&mut self) {
-        if let (false, Phase::Folding(folding)) = (self.has_unstored(), &self.phase)
-            && let Some(bisection) = &mut self.bisection
-        {
-            bisection.follow(&folding.lane);
-            self.bisection.take_if(|it| it.is_over(&folding.lane) || folding.lane.stop().is_some());
+        let has_unstored = self.has_unstored();
+        let (false, (Some(lane), Some(bisection))) = (has_unstored, self.parts()) else { return };
+        bisection.follow(lane);
+        if bisection.is_over(lane) || lane.stop().is_some() {
+            lane.confirm_again();
+            self.bisection = None;
+        }
+    }
+
+    pub fn set_resting(&mut self, is_resting: bool) {
+        if replace(&mut self.is_resting, is_resting) && !is_resting && self.bisection.is_none() {
+            self.parts().0.into_iter().for_each(Lane::confirm_again);
         }
     }
 

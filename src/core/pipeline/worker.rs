@@ -343,7 +343,7 @@ impl Worker {
     fn place(&mut self, now: Instant) {
         for (id, partition) in &mut self.partitions {
             for slot in &mut partition.slots {
-                slot.is_resting = self.pacer.rollups[slot.rollup].is_resting;
+                slot.set_resting(self.pacer.rollups[slot.rollup].is_resting);
             }
             let is_awaited = |schema| self.feed.schemas.is_awaited(id.topic, schema);
             for (track, step) in partition.place(self.settings.far_behind, now, is_awaited) {

@@ -10,6 +10,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use super::{Aggregate, Cell, Function, Keys, Shape, Stamp};
+use crate::core::budget::allocated;
 use crate::core::value::Value;
 
 /// How many events are folded together. Looking a key up is mostly waiting for memory, and the
@@ -69,7 +70,7 @@ impl Totals {
     pub fn bytes_in_memory(&self) -> usize {
         let cells = self.cells.capacity() * size_of::<Cell>();
         let rows = self.keys.bytes_in_memory() + cells + self.len() * SORTING_BYTES;
-        rows + self.index.allocation_size() + self.heap_bytes
+        rows + self.index.allocation_size() + allocated(self.heap_bytes)
     }
 
     pub fn keys(&self) -> &Keys {

@@ -117,7 +117,7 @@ impl Store {
     }
 
     async fn delete_buckets(&self, shape: &Arc<Shape>) -> Result<bool> {
-        let mut tx = self.begin(Access::Write).await?;
+        let mut tx = self.begin(Access::QuickWrite).await?;
         // A rebuild may be bringing buckets back.
         let registration = rollups::writable(rollups::hold(&mut tx, shape.name()).await?, shape)?;
         let layout = Layout::new(shape, &registration);

@@ -32,7 +32,7 @@ impl Store {
         let mut flushed = Flushed { stored: vec![false; batches.len()], ..Flushed::default() };
 
         let mut tx =
-            self.begin(if is_blocked { Access::BlockedFlush } else { Access::Flush }).await?;
+            self.begin(if is_blocked { Access::BlockedWrite } else { Access::QuickWrite }).await?;
         let mut rows = progress::lock(&mut tx, name, &partitions).await?;
         let Ok(registration) = rollups::writable(rollups::read(&mut tx, name).await?, shape) else {
             return tx.commit().await.map(|()| flushed);

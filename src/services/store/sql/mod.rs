@@ -16,6 +16,7 @@ mod table;
 mod table_changes;
 mod transaction;
 mod turns;
+mod whole_rows;
 
 pub use connection::Pool;
 pub use datum::{Datum, SqlType};
@@ -24,4 +25,5 @@ pub use dialect::{Dialect, P};
 pub use fields::{Fields, unreadable};
 pub use page::{Page, PageSize};
 pub use table::{Column, Table};
-pub use transaction::{Access, STATEMENT_BYTES, Transaction};
+pub use transaction::{Access, Transaction};
+pub use whole_rows::STATEMENT_BYTES;

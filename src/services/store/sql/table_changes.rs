@@ -51,7 +51,7 @@ impl Transaction {
     async fn change_mysql_table(&mut self, statement: &str) -> Result<()> {
         self.script("SET SESSION lock_wait_timeout = 1").await?;
         let id = [("CAST(CONNECTION_ID() AS SIGNED)", SqlType::Int)];
-        let (id, pool) = (self.fetch_one(&id, "", &[]).await?.int()?, self.pool());
+        let (id, pool) = (self.fetch_one(&id, "", &[]).await?.int()?, self.pool.clone());
         let mut was_ended = false;
         let watch = async {
             tokio::time::sleep(LOCK_WAIT / 2).await;

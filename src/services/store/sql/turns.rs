@@ -41,7 +41,7 @@ impl Turns {
 
     pub async fn wait_for(&self, access: Access) -> Turn {
         match (access, &self.slow) {
-            (Access::BlockedFlush, Some(slow)) => Turn::among(slow.clone(), None).await,
+            (Access::BlockedWrite, Some(slow)) => Turn::among(slow.clone(), None).await,
             (Access::Snapshot, slow) => Turn::among(self.readers.clone(), slow.clone()).await,
             (_, slow) => Turn::among(self.writers.clone(), slow.clone()).await,
         }
