@@ -83,7 +83,7 @@ pub fn describe(
         }
         Types::Protobuf(file) => {
             let mut indexes = Vec::new();
-            protobuf::unframe(payload, header, &mut indexes)?;
+            protobuf::unframe(payload, || header, &mut indexes)?;
             let message = protobuf::framed_message(file, id, &indexes)?;
             found.protobuf(&message, false, &mut Vec::new());
             found.leave_out(&schema.rules, |path| protobuf::holders(&message, path));

@@ -123,7 +123,7 @@ impl Decoder {
             Reader::Avro(reader) => reader.read(payload, id_header(), &self.wanted, row),
             Reader::Json(reader) => reader.read(payload, &self.wanted, row),
             Reader::RegisteredJson(reader) => reader.read(payload, id_header, &self.wanted, row),
-            Reader::Protobuf(reader) => reader.read(payload, id_header(), &self.wanted, row),
+            Reader::Protobuf(reader) => reader.read(payload, id_header, &self.wanted, row),
         }?;
         for index in members(self.outside_payload) {
             let field = &self.wanted.fields[index];

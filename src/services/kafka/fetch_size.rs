@@ -26,5 +26,9 @@ pub(super) fn limit_fetches(config: &mut ClientConfig, brokers: usize) {
     config
         .set("fetch.max.bytes", asked)
         .set("message.max.bytes", bytes.clamp(1000, 1_000_000).to_string());
+    let receives = config.get("receive.message.max.bytes").and_then(|it| it.parse().ok());
+    if receives.is_some_and(|most: usize| most < bytes.saturating_add(512)) {
+        config.remove("receive.message.max.bytes");
+    }
     REPLY_ROOM.store(bytes.saturating_mul(MOST_GROWTH), Ordering::Relaxed);
 }

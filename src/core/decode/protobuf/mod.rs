@@ -59,10 +59,10 @@ impl Reader {
         }
     }
 
-    pub fn read(
+    pub fn read<'a>(
         &mut self,
         payload: &[u8],
-        id_header: Option<&[u8]>,
+        id_header: impl FnOnce() -> Option<&'a [u8]>,
         wanted: &Wanted,
         row: &mut Row,
     ) -> Result<(), Undecoded> {
@@ -119,18 +119,18 @@ pub(super) fn framed_message(
 /// The id and the message's bytes of a framed record; its message indexes go to `indexes`. No
 /// field has the number 0, so an unframed message never looks framed.
 #[inline(always)]
-pub(super) fn unframe<'a>(
+pub(super) fn unframe<'a, 'h>(
     payload: &'a [u8],
-    id_header: Option<&[u8]>,
+    id_header: impl FnOnce() -> Option<&'h [u8]>,
     indexes: &mut Vec<usize>,
 ) -> Result<Option<(SchemaId, &'a [u8])>, Undecoded> {
-    let framed = match (id_header, SchemaId::split(payload)) {
-        (Some(header), _) => {
-            let (id, rest) = SchemaId::split_header(header)?;
-            read_indexes(rest, indexes).map(|_| (id, payload))
-        }
-        (None, Some((id, rest))) => read_indexes(rest, indexes).map(|body| (id, body)),
-        (None, None) => return Ok(None),
+    // No bare message begins like a prefix, since no field has the number 0.
+    let framed = if let Some((id, rest)) = SchemaId::split(payload) {
+        read_indexes(rest, indexes).map(|body| (id, body))
+    } else {
+        let Some(header) = id_header() else { return Ok(None) };
+        let (id, rest) = SchemaId::split_header(header)?;
+        read_indexes(rest, indexes).map(|_| (id, payload))
     };
     framed.map(Some).ok_or_else(|| {
         Undecoded::Bad("not Protobuf: no message indexes follow the schema id".into())
