@@ -124,7 +124,6 @@ pub(super) fn unframe<'a, 'h>(
     id_header: impl FnOnce() -> Option<&'h [u8]>,
     indexes: &mut Vec<usize>,
 ) -> Result<Option<(SchemaId, &'a [u8])>, Undecoded> {
-    // No bare message begins like a prefix, since no field has the number 0.
     let framed = if let Some((id, rest)) = SchemaId::split(payload) {
         read_indexes(rest, indexes).map(|body| (id, body))
     } else {
