@@ -62,12 +62,14 @@ fn the_rollup_that_fills_the_budget_is_the_one_that_stops() {
     modest["where"] = "kind = 'few'".into();
     setup.config.table["rollups"].as_table_mut().unwrap().insert("modest".into(), modest);
     let service = setup.config.with("flush.max_repeat_memory = '1MiB'").start();
-    setup.topic.flood(&[], (0..50_000).map(|id| event("many", id, NOW)));
-    assert_contains(&setup.wait_until_stopped("once", 0), "max_repeat_memory");
+    // These take most of the budget, and the other rollup's then overdraw it.
+    setup.topic.flood(&[], (0..26_000).map(|id| event("many", id, NOW)));
+    setup.wait_for_events("once", 26_000);
 
-    setup.topic.flood(&[], (0..20_000).map(|n| event("few", n / 2, NOW)));
-    setup.wait_for_events("modest", 70_000);
-    assert_eq!(counted(&setup, "modest"), 10_000);
+    setup.topic.flood(&[], (0..24_000).map(|n| event("few", n / 2, NOW)));
+    setup.wait_for_events("modest", 50_000);
+    assert_eq!(counted(&setup, "modest"), 12_000);
+    assert_contains(&setup.wait_until_stopped("once", 0), "max_repeat_memory");
     service.wait_for_metric(REPEATS_BYTES, |bytes| bytes <= f64::from(1 << 20));
     assert!(!service.stop().stderr.contains("memory of modest"));
 }
