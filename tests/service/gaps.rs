@@ -1,6 +1,10 @@
 //! Logs in which the stored offset no longer means what it did. Each stops the rollup with its
 //! cause, until `accept-gap`.
 
+use std::path::PathBuf;
+
+use serde_json::json;
+
 use crate::support::*;
 
 const RETENTION: &str = "retention";
@@ -194,6 +198,22 @@ fn caught_up_at_never_passes_the_events_of_an_added_partition(engine: Engine) {
     assert_eq!(setup.events_read("daily"), 1010);
 }
 
+/// The first partition's file, and its length.
+fn end_of_log(broker: &Servers, setup: &Setup) -> (PathBuf, u64) {
+    let segment = broker.segment(&setup.topic.name, 0);
+    let length = segment.metadata().unwrap().len();
+    (segment, length)
+}
+
+/// As after a power cut, what followed these ends never reached the disk.
+fn truncate(broker: &Servers, ends: impl IntoIterator<Item = (PathBuf, u64)>) {
+    broker.end("kafka-1", "KILL");
+    for (segment, length) in ends {
+        std::fs::File::options().write(true).open(segment).unwrap().set_len(length).unwrap();
+    }
+    broker.revive();
+}
+
 #[test]
 fn a_truncated_log_stops_the_rollup_and_its_recounts_on_every_database() {
     use Engine::{Mariadb, Mysql, PgBouncer, Postgres, Sqlite};
@@ -208,21 +228,15 @@ fn a_truncated_log_stops_the_rollup_and_its_recounts_on_every_database() {
     let _service = watched.config.with_brokers(&proxy.address).start();
     let cuts = Vec::from_iter(all().map(|setup| {
         setup.send(30);
-        let segment = broker.segment(&setup.topic.name, 0);
-        let length = segment.metadata().unwrap().len();
+        let cut = end_of_log(&broker, setup);
         setup.send(20);
-        (segment, length)
+        cut
     }));
     unwatched().for_each(|setup| drop(setup.config.catch_up()));
     watched.wait_until_read();
 
-    // As after a power cut, the last 20 records never reached the disk.
     proxy.set(Fault::Down);
-    broker.end("kafka-1", "KILL");
-    for (segment, length) in cuts {
-        std::fs::File::options().write(true).open(segment).unwrap().set_len(length).unwrap();
-    }
-    broker.revive();
+    truncate(&broker, cuts);
     assert_stops(&short, TRUNCATED);
     for setup in all() {
         setup.topic.use_producer(&[]);
@@ -252,6 +266,30 @@ fn a_truncated_log_stops_the_rollup_and_its_recounts_on_every_database() {
             .says(&["0 rows added, 0 changed, 0 deleted"]);
         setup.assert_exact();
     }
+}
+
+#[test]
+fn a_log_that_is_truncated_while_its_partition_waits_for_a_schema_stops_the_rollup() {
+    const SCHEMA: &str = "/schemas/ids/7";
+    let (broker, registry) = (Servers::broker(), ScriptedRegistry::start(json!({ SCHEMA: 503 })));
+    let topic = Topic::new(&broker.setting("KAFKA"), 1);
+    let setup = Setup::of(topic, Database::new(Engine::Postgres), USAGE);
+    // A rebalance would load the partition again, which always looks for a truncation.
+    let config = setup.config.with("kafka.properties.'session.timeout.ms' = '290000'");
+    let _service = config.with(&registry.toml("json")).start();
+    setup.send(30);
+    let cut = end_of_log(&broker, &setup);
+    setup.send(20);
+    setup.wait_until_read();
+    setup.topic.send([Event::encoded(framed(7, b"{}"), json!({}))]);
+    wait_until("the partition to be held", || registry.requests_for(SCHEMA) > 2);
+
+    truncate(&broker, [cut]);
+    setup.topic.use_producer(&[]);
+    setup.send(40);
+    registry.answer_after(0, SCHEMA, json!({"schemaType": "JSON", "schema": "{}"}));
+    assert_contains(&setup.wait_until_stopped("daily", 0), TRUNCATED);
+    assert_eq!(setup.events_read("daily"), 50);
 }
 
 #[test]

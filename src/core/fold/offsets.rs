@@ -50,8 +50,9 @@ impl Offsets {
     }
 
     fn confirm_by(&mut self, found: Option<Anchor>) -> Result<(), Stop> {
+        let doubts_log = std::mem::take(&mut self.doubts_log);
         match self.unconfirmed.take() {
-            Some(anchor) if anchor.is_contradicted_by(found, self.next, self.doubts_log) => {
+            Some(anchor) if anchor.is_contradicted_by(found, self.next, doubts_log) => {
                 Err(Stop::Truncated { counted_to: self.next, end: None })
             }
             _ => Ok(()),

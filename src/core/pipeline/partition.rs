@@ -92,7 +92,12 @@ impl Partition {
                 {
                     Move::Stay
                 }
-                (_, Some(next)) => {
+                (was, Some(mut next)) => {
+                    // A reader sees a truncation only at the offset that it has followed the log to.
+                    if !matches!(was, Placement::At { next: at, .. } if at < next) {
+                        let fed = self.slots.iter_mut().filter(|slot| slot.track == track);
+                        next = fed.filter_map(Slot::confirm_again).fold(next, i64::min);
+                    }
                     *placement = Placement::At { next, is_at_end: false };
                     Move::ReadFrom(next)
                 }

@@ -216,9 +216,17 @@ impl Slot {
     }
 
     pub fn set_resting(&mut self, is_resting: bool) {
-        if replace(&mut self.is_resting, is_resting) && !is_resting && self.bisection.is_none() {
-            self.parts().0.into_iter().for_each(Lane::confirm_again);
+        if replace(&mut self.is_resting, is_resting) && !is_resting {
+            self.confirm_again();
         }
+    }
+
+    /// Has its anchor read again, if it wants records, and tells from where.
+    pub fn confirm_again(&mut self) -> Option<i64> {
+        if let (Some(_), (Some(lane), None)) = (self.read_from(), self.parts()) {
+            lane.confirm_again();
+        }
+        self.read_from()
     }
 
     /// Drops all that is not stored. That is always safe: it will be read again.
