@@ -80,7 +80,8 @@ fn a_value_too_large_for_a_users_index_is_rejected_alone_while_the_service_runs(
     setup.database.execute("CREATE INDEX ON daily (note)");
     let service = setup.config.start();
     setup.send(500);
-    setup.topic.send([noted("long", 6000).rejected("index"), noted("long", 20)]);
+    // The second has no note. A greater one would hide the first from the database.
+    setup.topic.send([noted("long", 6000).rejected("index"), call("long")]);
     setup.send(500);
     setup.assert_exact();
     service.stop().says(&["daily", "will be rejected"]);
