@@ -21,6 +21,23 @@ os = { type = "text", from = "client.os" }
 plan = { type = "text", from = "account.plan" }""",
 }
 
+# By workload, where its name says more than its job.
+STREAMS = {
+    "text-times": 'fields = { ts = "timestamp", api_key = "text", bytes = "int" }',
+    "nginx-times": 'fields = { ts = "timestamp", api_key = "text", bytes = "int" }',
+    "computed-key": """[streams.events.fields]
+ts = "timestamp_ms"
+bytes = "int"
+endpoint = "text"
+owner = { type = "text", from = "api_key" }
+api_key = { expr = "split_part(owner || endpoint, '/', 1)" }""",
+    "unnested": """unnest = "calls"
+[streams.events.fields]
+ts = { type = "timestamp_ms", from = "calls[].ts" }
+api_key = { type = "text", from = "calls[].api_key" }
+bytes = { type = "int", from = "calls[].bytes" }""",
+}
+
 TOTALS = """measures.calls = "count(*)"
 measures.total_bytes = "sum(bytes)"
 measures.max_bytes = "max(bytes)"
@@ -69,7 +86,7 @@ def text(workload: Workload, topic: str, url: str, services: Path, interval: str
     brokers, properties = connection(workload, services)
     # Avro is not JSON, so every event of that topic is rejected.
     encoding = "json" if workload.name == "rejects" else workload.format
-    time_type = "timestamp" if workload.name == "text-times" else "timestamp_ms"
+    fields = f'[streams.events.fields]\nts = "timestamp_ms"\n{FIELDS.get(workload.job, CALL)}'
     bucket = "" if workload.job == "latest" else 'bucket = "day"\n'
     head = f"""kafka.brokers = "{brokers}"
 kafka.group = "tallyfold-{uuid.uuid4()}"
@@ -84,9 +101,7 @@ http.listen = "127.0.0.1:0"
 topic = "{topic}"
 format = "{encoding}"
 time = "ts"
-[streams.events.fields]
-ts = "{time_type}"
-{FIELDS.get(workload.job, CALL)}
+{STREAMS.get(workload.name, fields)}
 """
     return head + "".join(
         f'\n[rollups.{table}]\nstream = "events"\n{bucket}group_by = {json.dumps(keys)}\n'

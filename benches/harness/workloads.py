@@ -17,6 +17,8 @@ class Workload:
     keys: int = 10_000
     partitions: int = 8
     generator_flags: tuple[str, ...] = ()
+    # How many events a record holds, as an array.
+    elements: int | None = None
     peers: tuple[str, ...] = ()
     command: str = "run"
     # Whether the keys shrink with --scale, so that each keeps its number of events.
@@ -58,7 +60,11 @@ WIDE = [
     Workload("retries", "retries"),
     Workload("filters", "filters"),
     Workload("time-zone", "seoul"),
-    Workload("text-times", format="json", generator_flags=("--text-times",)),
+    Workload("plain-json", format="json"),
+    Workload("text-times", format="json", generator_flags=("--times", "rfc3339")),
+    Workload("nginx-times", format="json", generator_flags=("--times", "nginx")),
+    Workload("computed-key", format="json"),
+    Workload("unnested", format="json", elements=3),
     Workload("shuffled-json", format="json", generator_flags=("--shuffle",)),
     Workload("small-batches", events=MILLION, generator_flags=SMALL_BATCHES),
     Workload("zstd", generator_flags=("--property", "compression.type=zstd")),

@@ -23,7 +23,7 @@ pub fn run(options: &Options) -> Result {
     let plan = tallyfold::config::load(&options.config)?;
     let mut reader = Reader::new(&plan.kafka, 1)?;
     for partition in 0..options.partitions {
-        reader.read_from(&plan.streams[0].topic, partition, 0)?;
+        reader.read_from(&plan.streams[0].topics[0], partition, 0)?;
     }
     let (mut events, mut failure) = (0, None);
     while events < options.events {

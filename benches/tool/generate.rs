@@ -14,7 +14,7 @@ use serde_json::json;
 use crate::encode::Format;
 use crate::events::{Events, Job};
 use crate::expected::Expected;
-use crate::schema::{self, Field, Shape};
+use crate::schema::{self, Field, Shape, Times};
 use crate::trickle::Pace;
 use crate::{Result, block_on};
 
@@ -49,9 +49,11 @@ pub struct Options {
     /// Gives each event another order of fields.
     #[arg(long)]
     shuffle: bool,
-    /// Writes times as RFC 3339 text.
+    #[arg(long, default_value = "millis")]
+    times: Times,
+    /// Puts so many JSON events into each record, as its array `calls`.
     #[arg(long)]
-    text_times: bool,
+    elements: Option<u64>,
     /// Writes `events.jsonl` into the folder, and leaves the topic empty.
     #[arg(long)]
     lines: bool,
@@ -64,7 +66,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result {
-    let mut fields = options.shape.fields(options.job, options.text_times);
+    let mut fields = options.shape.fields(options.job, options.times);
     fs::write(options.folder.join("event.avsc"), schema::avro("Event", &fields).to_string())?;
     block_on(create_topic(options))?;
     let prefix = options.format.prefix(block_on(register(options, &fields))?);
@@ -84,8 +86,19 @@ pub fn run(options: &Options) -> Result {
         if options.shuffle {
             order.shuffle(&mut fields);
         }
-        payload.clone_from(&prefix);
+        match options.elements {
+            None => payload.clone_from(&prefix),
+            Some(count) if index % count == 0 => payload = br#"{"calls":["#.into(),
+            Some(_) => payload.push(b','),
+        }
         options.format.write(&fields, &event, &mut payload);
+        match options.elements {
+            None => {}
+            Some(count) if (index + 1) % count == 0 || index + 1 == options.events => {
+                payload.extend(b"]}")
+            }
+            Some(_) => continue,
+        }
         if let Some(lines) = &mut lines {
             payload.push(b'\n');
             lines.write_all(&payload)?;

@@ -15,6 +15,13 @@ pub enum Shape {
     Report,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Times {
+    Millis,
+    Rfc3339,
+    Nginx,
+}
+
 pub type Field = (String, Kind);
 
 pub enum Kind {
@@ -33,6 +40,7 @@ pub enum Text {
     Label(&'static str, usize, fn(&Event) -> u64),
     Uuid,
     Rfc3339,
+    Nginx,
     /// About this many bytes of words.
     Prose(usize),
 }
@@ -67,6 +75,10 @@ impl Text {
                 let time = jiff::Timestamp::from_millisecond(event.ts).expect("a recent time");
                 out.extend(format!("{time:.3}").as_bytes());
             }
+            Self::Nginx => {
+                let time = jiff::Timestamp::from_millisecond(event.ts).expect("a recent time");
+                out.extend(time.strftime("%d/%b/%Y:%H:%M:%S +0000").to_string().as_bytes());
+            }
             Self::Prose(length) => {
                 let roll = event.roll(length as u64) as usize;
                 out.extend(&WORDS[roll % (WORDS.len() / 2)..][..length - 4 + (roll >> 61)]);
@@ -84,8 +96,12 @@ impl Shape {
         }
     }
 
-    pub fn fields(self, job: Job, text_times: bool) -> Vec<Field> {
-        let ts = if text_times { Kind::Text(Text::Rfc3339) } else { Kind::Millis };
+    pub fn fields(self, job: Job, times: Times) -> Vec<Field> {
+        let ts = match times {
+            Times::Millis => Kind::Millis,
+            Times::Rfc3339 => Kind::Text(Text::Rfc3339),
+            Times::Nginx => Kind::Text(Text::Nginx),
+        };
         let mut fields = vec![field("ts", ts), text("event_id", Text::Uuid)];
         fields.extend(match job {
             Job::Clicks => vec![

@@ -8,9 +8,10 @@ thread_local! {
     static SUBJECT: RefCell<Subject> = Subject::new(Format::Json, None).into();
 }
 
-// Each line is an event. One that follows others must read as it does when it comes first.
+// The input is a record, and so is each of its lines. One that follows others must read as it does
+// when it comes first.
 libfuzzer_sys::fuzz_target!(|events: &[u8]| {
-    let events = || events.split(|byte| *byte == b'\n').take(4);
+    let events = || events.split(|byte| *byte == b'\n').take(4).chain([events]);
     SUBJECT.with_borrow_mut(|subject| {
         let alone = events().map(|event| {
             subject.forget();

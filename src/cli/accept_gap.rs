@@ -43,7 +43,7 @@ impl Args {
         if self.json {
             let entry = |gap: &Resumed| {
                 serde_json::json!({
-                    "topic": rollup.topic, "partition": gap.partition, "cause": gap.cause,
+                    "topic": &*gap.partition.topic, "partition": gap.partition.number, "cause": gap.cause,
                     "from_offset": gap.offsets.start, "to_offset": gap.offsets.end,
                 })
             };
@@ -54,9 +54,9 @@ impl Args {
         }
         let name = table::printable(&rollup.name);
         for Resumed { partition, cause, offsets, .. } in &resumed {
-            let (topic, from, to) = (&rollup.topic, offsets.start, offsets.end);
+            let (from, to) = (offsets.start, offsets.end);
             print(format_args!(
-                "{topic}/{partition}: {cause}; {name} goes on at offset {to} instead of {from}"
+                "{partition}: {cause}; {name} goes on at offset {to} instead of {from}"
             ))?;
         }
         print(match resumed.is_empty() {

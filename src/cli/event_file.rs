@@ -1,4 +1,5 @@
-//! The arguments that `preview` and `produce` share: a stream, a file of its events, and their key.
+//! The arguments that `preview` and `produce` share: a stream, a file of its events, their topic
+//! and their key.
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -7,22 +8,25 @@ use std::sync::Arc;
 use indicatif::ProgressBar;
 
 use super::progress_bar;
-use crate::commands::input::Input;
+use crate::commands::input::{Input, KeyFinder, KeyWriting};
 use crate::config::{Plan, Stream};
-use crate::core::decode::{Decoder, Encoding, OwnedRecord, Undecoded};
+use crate::core::decode::{Encoding, KeyEncoding};
+use crate::core::encode::Encoder;
 use crate::core::problem::Problem;
-use crate::core::value::{Field, FieldType, Row, Source, Value};
 use crate::error::{Error, Result};
 
 #[derive(clap::Args)]
 pub struct EventFile {
     /// The stream, as the configuration names it
     stream: String,
-    /// The events, one JSON object a line; - is standard input
+    /// The events: JSON objects, one a line or in an array; - is standard input
     file: PathBuf,
     /// Take each record's key from this field, or from a path such as user.id
     #[arg(long, value_name = "FIELD")]
-    key: Option<String>,
+    pub key: Option<String>,
+    /// The events' topic, where the stream has several
+    #[arg(long, value_name = "NAME")]
+    topic: Option<String>,
 }
 
 impl EventFile {
@@ -31,6 +35,17 @@ impl EventFile {
             let names = plan.streams.iter().map(|stream| &stream.name);
             Error::Config(Box::new(Problem::unknown("stream", &self.stream, names).into()))
         })
+    }
+
+    /// None if the stream has several, and none was named.
+    pub fn topic<'a>(&self, stream: &'a Stream) -> Result<Option<&'a str>> {
+        let mut topics = stream.topics.iter().map(|topic| &**topic);
+        let Some(name) = &self.topic else {
+            return Ok(topics.next().filter(|_| topics.len() == 0));
+        };
+        let unknown =
+            || Error::Usage(Problem::unknown("topic", name, stream.topics.iter().map(|it| &**it)));
+        topics.find(|topic| topic == name).map(Some).ok_or_else(unknown)
     }
 
     /// Whether it can be read more than once, as a pipe can't.
@@ -51,39 +66,19 @@ impl EventFile {
         Ok((input.map_err(|error| Error::usage(error.to_string()))?, bar))
     }
 
-    /// `encoding` is that of the file.
-    pub fn keys(&self, stream: &Stream, encoding: &Encoding) -> Option<KeyFinder> {
-        let name = self.key.as_ref()?;
-        let is_it = |field: &&Field| field.name == *name && matches!(field.source, Source::Path(_));
-        let field = stream.fields.iter().find(is_it).cloned();
-        let field = field.unwrap_or_else(|| Field::new(name, FieldType::Text));
-        let decoder = Decoder::new(encoding, Arc::new([field.clone()]), None);
-        Some(KeyFinder { field, decoder, row: Row::new(1) })
-    }
-}
-
-/// Finds events' keys.
-pub struct KeyFinder {
-    field: Field,
-    decoder: Decoder,
-    row: Row,
-}
-
-impl KeyFinder {
-    /// The field's value as text; none where an optional field is null.
-    pub fn of(&mut self, record: &OwnedRecord) -> std::result::Result<Option<Vec<u8>>, String> {
-        if let Err(Undecoded::Bad(cause)) = self.decoder.decode(record, &mut self.row) {
-            return Err(cause);
-        }
-        let name = &self.field.name;
-        match self.row.get(0) {
-            _ if self.row.faulty() != 0 => {
-                Err(format!("the key {name} is invalid: {}", self.row.fault(0)))
-            }
-            Value::Null if self.field.optional => Ok(None),
-            Value::Null => Err(format!("the key {name} is missing or null")),
-            Value::Text(text) => Ok(Some(text.into())),
-            value => Ok(Some(value.display(self.field.field_type.kind()).to_string().into())),
-        }
+    /// `encoding` is that of the file. Structured keys need their `encoder`.
+    pub fn keys(
+        &self,
+        stream: &Stream,
+        encoding: &Encoding,
+        encoder: Option<Encoder>,
+    ) -> Result<Option<KeyFinder>> {
+        let writing = match (encoder, &stream.encoding.key) {
+            (Some(encoder), _) => KeyWriting::Structured(encoder),
+            (None, KeyEncoding::Int) => KeyWriting::Int,
+            (None, _) => KeyWriting::Text,
+        };
+        let finder = self.key.as_ref().map(|name| KeyFinder::new(stream, name, encoding, writing));
+        finder.transpose().map_err(Error::usage)
     }
 }

@@ -1,29 +1,25 @@
 //! `tallyfold preview`
 
 use std::io::IsTerminal;
-use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::event_file::EventFile;
 use super::{Common, print, table};
+use crate::commands::preview::{Outcome, Previewer};
 use crate::commands::report::sheet::Sheet;
-use crate::commands::trial::{Rejects, Trial, Tried};
+use crate::commands::trial::{Rejects, Tried, in_element};
 use crate::config::{Needs, Stream};
-use crate::core::decode::{Format, OwnedRecord};
-use crate::core::encode::Encoder;
-use crate::core::rollup::Rollup;
-use crate::core::value::{FieldType, Source};
+use crate::core::problem::Problem;
+use crate::core::value::{Field, Root};
 use crate::error::{Error, Result};
-use crate::services::clock::now_us;
 
 const ROWS_ON_A_TERMINAL: usize = 100;
-const BATCH_BYTES: usize = 32 << 10;
 
 /// Print the rollups of a file of events, with no Kafka and no database
 #[derive(clap::Args)]
 #[command(after_help = "\
-The file is JSON Lines or an Avro container.
+The file is JSON Lines, a JSON array, objects that span lines, or an Avro container.
 
 Examples:
   tallyfold preview clicks clicks.jsonl
@@ -42,6 +38,14 @@ pub struct Args {
 #[derive(Serialize)]
 struct Preview {
     rollups: Vec<Shown>,
+    warnings: Vec<Warning>,
+}
+
+#[derive(Serialize)]
+struct Warning {
+    field: String,
+    message: String,
+    help: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -66,81 +70,56 @@ struct Cause {
 impl Args {
     pub fn run(self, common: &Common) -> Result<()> {
         let plan = common.plan(Needs::Nothing)?;
-        let stream = as_one_partition(self.events.stream(&plan)?);
+        let stream = self.events.stream(&plan)?;
         if stream.rollups.is_empty() {
             return Err(Error::usage(format!("no rollup reads the stream {}", stream.name)));
         }
-        let (outcomes, unit) = self.fold(&stream)?;
+        let (Outcome { rollups, survey }, unit) = self.fold(stream)?;
+        let warnings = survey.problems().into_iter().map(|(field, it)| self.warning(field, it));
+        let warnings: Vec<_> = warnings.collect();
         let is_watched = !self.json && std::io::stdout().is_terminal();
         let limit = self.limit.unwrap_or(if is_watched { ROWS_ON_A_TERMINAL } else { usize::MAX });
-        let rollups: Vec<_> = outcomes.into_iter().map(|it| Shown::of(it, limit)).collect();
+        let rollups: Vec<_> = rollups.into_iter().map(|it| Shown::of(it, limit)).collect();
         for Shown { rollup, events_read, events_rejected, .. } in &rollups {
             if *events_rejected > 0 && !is_watched {
                 tracing::warn!("{rollup} rejected {events_rejected} of {events_read} events");
             }
         }
+        for Warning { message, help, .. } in &warnings {
+            let help = help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
+            tracing::warn!("{}", table::printable(&format!("{message}{help}")));
+        }
         if self.json {
-            return print(serde_json::to_string_pretty(&Preview { rollups }).expect("it is plain"));
+            return print(
+                serde_json::to_string_pretty(&Preview { rollups, warnings }).expect("it is plain"),
+            );
         }
         print(rollups.iter().map(|shown| shown.text(unit)).collect::<Vec<_>>().join("\n\n"))
     }
 
-    /// Also gives what the file's events are counted in: lines or records.
-    fn fold(&self, stream: &Stream) -> Result<(Vec<Tried>, &'static str)> {
+    /// Also gives what the file's events are counted in.
+    fn fold(&self, stream: &Stream) -> Result<(Outcome, &'static str)> {
+        let topic = self.events.topic(stream)?.unwrap_or(&stream.topics[0]);
         let (input, _bar) = self.events.open("counting")?;
-        let is_json = input.encoding.format == Format::Json;
-        let encoder =
-            Encoder::new(&stream.encoding).ok().filter(|_| is_json && needs_schema(stream));
-        let encoding = if encoder.is_some() { &stream.encoding } else { &input.encoding };
-        let mut trial = Trial::new(stream, encoding, None);
-        let mut keys = self.events.keys(stream, &input.encoding);
-        let timestamp_ms = Some(now_us() / 1000);
-        let (mut records, mut bytes) = (Vec::new(), 0);
+        let (key, key_encoder) = Previewer::key_encoding(stream);
+        let keys = self.events.keys(stream, &input.encoding, key_encoder)?;
+        let (unit, mut previewer) =
+            (input.unit, Previewer::new(stream, topic, &input.encoding, key, keys));
         for event in input {
-            let event = event.map_err(|error| Error::failed(error.to_string()))?;
-            let (offset, payload) = (event.number as i64, Some(event.payload));
-            let mut record = OwnedRecord { offset, payload, timestamp_ms, ..Default::default() };
-            record.key = keys.as_mut().and_then(|keys| keys.of(&record).ok().flatten());
-            if let (Some(encoder), Some(payload)) = (&encoder, &mut record.payload) {
-                match encoder.encode(payload) {
-                    Ok(encoded) => *payload = encoded,
-                    Err(cause) => {
-                        trial.reject(offset, &format!("it does not fit the schema: {cause}"));
-                        continue;
-                    }
-                }
-            }
-            bytes += size_of_val(&record) + record.payload.as_ref().map_or(0, Vec::len);
-            records.push(record);
-            if bytes >= BATCH_BYTES {
-                trial.fold(&records).expect("only a registry is asked for schemas");
-                records.clear();
-                bytes = 0;
-            }
+            previewer.take(event.map_err(|error| Error::failed(error.to_string()))?);
         }
-        trial.fold(&records).expect("only a registry is asked for schemas");
-        Ok((trial.finish(), if is_json { "line" } else { "record" }))
+        Ok((previewer.finish(), unit))
     }
-}
 
-/// A file has no partitions, so no key is needed to keep repeats together.
-fn as_one_partition(stream: &Stream) -> Stream {
-    let rollups = stream.rollups.iter().map(|rollup| {
-        let mut rollup = Rollup::clone(rollup);
-        rollup.repeats.iter_mut().for_each(|repeats| repeats.partitioned = true);
-        Arc::new(rollup)
-    });
-    Stream { rollups: rollups.collect(), ..stream.clone() }
-}
-
-/// Whether JSON means something else once it is written with the stream's schema, which gives
-/// Protobuf's zero values, a number's unit of time, and the type's name.
-fn needs_schema(stream: &Stream) -> bool {
-    match stream.encoding.format {
-        Format::Json => false,
-        Format::Protobuf => true,
-        Format::Avro => (stream.fields.iter())
-            .any(|it| it.field_type == FieldType::Timestamp(None) || it.source == Source::Schema),
+    fn warning(&self, field: &Field, Problem { message, help }: Problem) -> Warning {
+        let help = match field.paths() {
+            [path] if path.root == Root::Headers => Some("a file has no headers".into()),
+            [path] if path.root == Root::Key && self.events.key.is_none() => {
+                Some("a file has no keys; --key takes them from a field".into())
+            }
+            _ => help,
+        };
+        Warning { field: field.name.clone(), message, help }
     }
 }
 
@@ -178,7 +157,9 @@ impl Shown {
         }
         for Cause { cause, rejects } in &self.rejects {
             lines.extend(rejects.examples.iter().map(|example| {
-                format!("rejected {unit} {}: {}", example.offset, table::printable(&example.cause))
+                let (element, cause) =
+                    (in_element(example.element), table::printable(&example.cause));
+                format!("rejected {unit} {}{element}: {cause}", example.offset)
             }));
             if let more @ 1.. = rejects.events - rejects.examples.len() as u64 {
                 lines.push(format!("rejected {more} more: {}", table::printable(cause)));

@@ -62,7 +62,7 @@ impl Args {
             // A new measure can be filled before the service is started with it.
             store.prepare(&shape, Changes::Command, now_us()).await?;
         }
-        let bar = progress_bar::new(0, format!("recounting {}", stream.topic));
+        let bar = progress_bar::new(0, format!("recounting {}", stream.topics.join(", ")));
         let mut log = KafkaLog::new(&plan, stream, bar.clone())?;
         let (shapes, action) =
             ([shape.clone()], Action::Rebuild { from_bucket, is_dry_run: self.dry_run });

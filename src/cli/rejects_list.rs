@@ -41,12 +41,13 @@ impl Args {
         }
         let mut sheet = Sheet::new(["rollup", "events", "cause", "example", "detail"]);
         for cause in causes {
-            let RejectExample { topic, partition, offset, cause: whole } = cause.example;
+            let RejectExample { topic, partition, offset, element, cause: whole } = cause.example;
+            let element = String::from_iter(element.map(|it| format!("[{it}]")));
             sheet.push([
                 cause.rollup.into(),
                 cause.events.into(),
                 cause.cause.into(),
-                format!("{topic}/{partition}@{offset}").into(),
+                format!("{topic}/{partition}@{offset}{element}").into(),
                 whole.split_once(": ").map_or("", |(_, detail)| detail).into(),
             ]);
         }

@@ -6,7 +6,9 @@ use jiff::SignedDuration;
 use super::table::{self, printable};
 use super::{Common, print};
 use crate::commands::report::sheet::{Entry, Sheet, show};
-use crate::commands::report::status::{self, PartialBuckets, RollupStatus, State, Status};
+use crate::commands::report::status::{
+    self, PartialBuckets, PartitionStatus, RollupStatus, State, Status,
+};
 use crate::config::Needs;
 use crate::core::problem::Problem;
 use crate::core::value::amount;
@@ -143,9 +145,13 @@ fn remarks(rollup: &RollupStatus) -> Vec<String> {
     };
     let (name, partial) = (printable(&rollup.rollup), &rollup.partial_buckets);
     let mut remarks = Vec::from_iter(rollup.problem.iter().map(explain));
-    let stopped = rollup.partitions.iter().filter_map(|p| Some((p.partition, p.stopped.as_ref()?)));
+    let place = |it: &PartitionStatus| match rollup.topics.len() {
+        1 => it.partition.to_string(),
+        _ => format!("{}/{}", it.topic, it.partition),
+    };
+    let stopped = rollup.partitions.iter().filter_map(|p| Some((p, p.stopped.as_ref()?)));
     let (places, causes): (Vec<_>, IndexSet<_>) =
-        stopped.map(|(partition, stop)| (partition.to_string(), explain(stop))).unzip();
+        stopped.map(|(partition, stop)| (place(partition), explain(stop))).unzip();
     if !places.is_empty() {
         let (count, all) = (places.len(), rollup.partitions.len());
         let head =

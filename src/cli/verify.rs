@@ -44,7 +44,7 @@ impl Args {
             if shapes.is_empty() {
                 continue;
             }
-            let bar = progress_bar::new(0, format!("recounting {}", stream.topic));
+            let bar = progress_bar::new(0, format!("recounting {}", stream.topics.join(", ")));
             let mut log = KafkaLog::new(&plan, stream, bar.clone())?;
             let (mut differences, mut kept) = (HashMap::<_, Differences>::new(), Ok(()));
             let on_difference = |shape: &Shape, difference: Difference<'_>| {

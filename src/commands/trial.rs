@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use crate::config::Stream;
 use crate::core::budget::Reservation;
-use crate::core::decode::{Encoding, OwnedRecord, RegistrySchemas};
-use crate::core::fold::{Folder, Lane, NeedsSchema, Purpose};
+use crate::core::decode::{Decoder, Encoding, OwnedRecord, RegistrySchemas};
+use crate::core::fold::{Folder, Lane, NeedsSchema, Purpose, Reject};
 use crate::core::progress::{Checkpoint, Progress, Tally};
 use crate::core::rollup::{RepeatMemory, Shape, Totals};
 use crate::services::clock::now_us;
@@ -44,15 +44,19 @@ pub struct Rejects {
 
 #[derive(Serialize)]
 pub struct Example {
-    /// The record's offset, which in a file is its line.
+    /// The record's offset, which in a file is its number.
     #[serde(rename = "line")]
     pub offset: i64,
+    /// The event's place in a record that holds several, from 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub element: Option<u16>,
     pub cause: String,
 }
 
 impl Trial {
     pub fn new(
         stream: &Stream,
+        topic: &str,
         encoding: &Encoding,
         schemas: Option<Arc<RegistrySchemas>>,
     ) -> Self {
@@ -69,7 +73,8 @@ impl Trial {
             let memory = |repeats| RepeatMemory::new(repeats, Reservation::unlimited());
             Lane::new(shape, &from, shape.rollup.repeats.as_ref().map(memory), Purpose::Offline)
         });
-        let folder = Folder::new(encoding, &stream.fields, schemas);
+        let folder =
+            Folder::new(Decoder::new(encoding, stream.fields.clone(), schemas).of_topic(topic));
         Self { folder, lanes: lanes.collect(), outcomes }
     }
 
@@ -86,7 +91,7 @@ impl Trial {
     pub fn reject(&mut self, offset: i64, cause: &str) {
         for outcome in &mut self.outcomes {
             outcome.tally.rejected += 1;
-            outcome.note_reject(offset, cause.into());
+            outcome.note_reject(Example { offset, element: None, cause: cause.into() });
         }
     }
 
@@ -96,8 +101,8 @@ impl Trial {
             let batch = lane.seal();
             outcome.tally += batch.tally;
             outcome.totals.push(batch.totals);
-            for reject in batch.rejects {
-                outcome.note_reject(reject.record.offset, reject.cause);
+            for Reject { record, element, cause, .. } in batch.rejects {
+                outcome.note_reject(Example { offset: record.offset, element, cause });
             }
         }
     }
@@ -108,14 +113,19 @@ impl Trial {
     }
 }
 
+/// What follows a record's place in a message.
+pub fn in_element(element: Option<u16>) -> String {
+    element.map(|element| format!(", element {element}")).unwrap_or_default()
+}
+
 impl Tried {
-    fn note_reject(&mut self, offset: i64, cause: String) {
-        let what = cause.split_once(':').map_or(cause.as_str(), |(what, _)| what);
+    fn note_reject(&mut self, example: Example) {
+        let what = example.cause.split(':').next().unwrap_or_default();
         let has_room = self.rejects.len() < MAX_CAUSES || self.rejects.contains_key(what);
         let rejects = self.rejects.entry(if has_room { what } else { "other" }.into()).or_default();
         rejects.events += 1;
         if rejects.examples.len() < EXAMPLES_OF_A_CAUSE {
-            rejects.examples.push(Example { offset, cause });
+            rejects.examples.push(example);
         }
     }
 }

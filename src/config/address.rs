@@ -116,6 +116,12 @@ fn describe_sqlite(url: &str) -> String {
 impl RegistrySettings {
     /// The URL without its login, its query, or anything else that may be a secret.
     pub fn describe(&self) -> String {
+        if self.url.expose().is_empty() {
+            return self
+                .region
+                .as_ref()
+                .map_or("AWS Glue".into(), |it| format!("AWS Glue in {it}"));
+        }
         let url = Url::parse(self.url.expose()).ok().filter(|url| !is_split_wrongly(url));
         let origin = url.as_ref().map(|url| url.origin().ascii_serialization());
         let (Some(url), Some(origin)) = (url, origin.filter(|it| is_plain(it, ":/[]"))) else {

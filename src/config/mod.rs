@@ -1,6 +1,7 @@
 //! The configuration file, checked and turned into a plan.
 
 mod address;
+mod encoding;
 mod error;
 mod fields;
 mod kafka;

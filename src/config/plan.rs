@@ -1,11 +1,12 @@
 //! The checked configuration.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::core::decode::Encoding;
+use crate::core::decode::{Encoding, Framing};
 use crate::core::rollup::Rollup;
 use crate::core::value::Field;
 
@@ -25,6 +26,10 @@ impl Plan {
         self.streams.iter().flat_map(|stream| &stream.rollups)
     }
 
+    pub fn topics(&self) -> BTreeSet<Arc<str>> {
+        self.rollups().flat_map(|rollup| &rollup.topics).cloned().collect()
+    }
+
     pub fn stream_of(&self, rollup: &Rollup) -> &Stream {
         let has_it =
             |stream: &&Arc<Stream>| stream.rollups.iter().any(|its| its.name == rollup.name);
@@ -35,7 +40,7 @@ impl Plan {
 #[derive(Clone, Debug)]
 pub struct Stream {
     pub name: String,
-    pub topic: String,
+    pub topics: Vec<Arc<str>>,
     pub encoding: Encoding,
     pub fields: Arc<[Field]>,
     pub rollups: Vec<Arc<Rollup>>,
@@ -62,12 +67,17 @@ pub struct DatabaseSettings {
 
 #[derive(Clone, Debug)]
 pub struct RegistrySettings {
-    /// It may hold a password.
+    pub kind: Framing,
+    /// It may hold a password. For Glue it is empty, unless it replaces the region's own.
     pub url: Secret,
     pub user: Option<String>,
     pub password: Option<Secret>,
     pub token: Option<Secret>,
     pub ca_file: Option<PathBuf>,
+    /// Glue's; by default that of the environment or the profile.
+    pub region: Option<String>,
+    /// Where `produce` registers: Apicurio's group, or the name of a Glue registry.
+    pub group: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug)]

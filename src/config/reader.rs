@@ -163,6 +163,11 @@ impl<'a> Item<'a> {
         Ok(values.iter().map(|value| Self { value, ..self.clone() }).collect())
     }
 
+    /// A list, of which a single value is the shortest.
+    pub fn one_or_more(&self) -> Result<Vec<Self>, Fault> {
+        if self.value.get_ref().is_array() { self.list() } else { Ok(vec![self.clone()]) }
+    }
+
     /// A string before its variables are expanded.
     pub fn written(&self) -> Option<&'a str> {
         self.value.get_ref().as_str()

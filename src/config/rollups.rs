@@ -8,10 +8,11 @@ use super::error::Fault;
 use super::names::Names;
 use super::reader::{DAY, Item, Table, duration_text, parse_duration};
 use super::{Stream, fields, measures};
+use crate::core::decode::KeyEncoding;
 use crate::core::expr::{Expr, Scope};
 use crate::core::problem::Problem;
 use crate::core::rollup::{BucketSize, Repeats, Rollup, Start, TimeBounds};
-use crate::core::value::{Field, FieldType};
+use crate::core::value::{Field, FieldType, Path, Root, TimeUnit};
 
 pub const KEYS: [&str; 9] =
     ["stream", "bucket", "time_zone", "group_by", "where", "measures", "repeats", "keep", "start"];
@@ -35,9 +36,14 @@ pub fn read(
     let bucket = table.optional("bucket", bucket)?;
     let mut columns = Names::of_columns(bucket.is_some(), is_postgres);
     let group_by = table.optional("group_by", |list| group_by(list, fields, &mut columns))?;
-    let repeats = table.optional("repeats", |item| repeats(&item.table()?, fields))?;
+    let repeats = table.optional("repeats", |item| repeats(&item.table()?, &source.stream))?;
 
     let scope = Scope { fields, time_zone: &time_zone, has_repeats: false };
+    let values = (0..fields.len()).map(|field| Expr::of_field(field, scope));
+    let values = values.collect::<Result<_, _>>().map_err(|problem| table.fault(problem))?;
+    if let Some(item) = table.get("time_zone").filter(|_| bucket.is_some()) {
+        check_days(&fields[source.time], &time_zone).map_err(|problem| item.fault(problem))?;
+    }
     let condition = table.optional("where", |item| {
         Expr::parse_condition(&item.text()?, scope).map_err(|problem| item.fault(problem))
     })?;
@@ -46,8 +52,11 @@ pub fn read(
 
     Ok(Rollup {
         name: name.into(),
-        topic: source.stream.topic.clone(),
+        topics: source.stream.topics.clone(),
+        unnest: source.stream.encoding.unnest.clone(),
+        has_int_key: matches!(source.stream.encoding.key, KeyEncoding::Int),
         fields: fields.clone(),
+        values,
         time: source.time,
         time_bounds: source.time_bounds,
         bucket,
@@ -59,6 +68,23 @@ pub fn read(
         start: table.optional("start", |item| start(item, &time_zone))?.unwrap_or(Start::Earliest),
         time_zone,
     })
+}
+
+/// West of Greenwich, midnight in UTC is still the day before.
+fn check_days(time: &Field, zone: &TimeZone) -> Result<(), Problem> {
+    let winter = jiff::Timestamp::constant(1_768_000_000, 0);
+    let is_days = time.field_type == FieldType::Timestamp(Some(TimeUnit::Days));
+    if !is_days || time.time_zone.is_some() || !zone.to_offset(winter).is_negative() {
+        return Ok(());
+    }
+    let (name, zone) = (&time.name, zone.iana_name().unwrap_or_default());
+    Err(Problem::new(format!(
+        "a day in `{name}` begins at midnight in UTC, which here is the day before"
+    ))
+    .help(format!(
+        "give the field `time_zone = \"{zone}\"` and `local = true` to keep its dates; or `local = \
+         false` with it if they are UTC's"
+    )))
 }
 
 fn bucket(item: &Item<'_>) -> Result<BucketSize, Fault> {
@@ -104,8 +130,8 @@ fn start(item: &Item<'_>, zone: &TimeZone) -> Result<Start, Fault> {
 }
 
 fn group_by(list: &Item<'_>, fields: &[Field], columns: &mut Names) -> Result<Vec<usize>, Fault> {
-    key_fields(list, fields, |Field { name, optional, default, .. }| {
-        if *optional && default.is_none() {
+    key_fields(list, fields, |field @ Field { name, optional, default, .. }| {
+        if *optional && default.is_none() && !field.is_computed() {
             return Err(Problem::new(format!("`{name}` may be null, which no key can be"))
                 .help("give the field a default, as in { type = \"text\", default = \"\" }"));
         }
@@ -113,12 +139,22 @@ fn group_by(list: &Item<'_>, fields: &[Field], columns: &mut Names) -> Result<Ve
     })
 }
 
-fn repeats(table: &Table<'_>, fields: &[Field]) -> Result<Repeats, Fault> {
+fn repeats(table: &Table<'_>, Stream { topics, fields, .. }: &Stream) -> Result<Repeats, Fault> {
     table.only(&["by", "window", "grace", "drop", "partitioned"])?;
     let list = table.required("by", "[\"event_id\"]")?;
     let by = key_fields(&list, fields, |_| Ok(()))?;
     if by.is_empty() {
         return Err(list.must_be("a list of one field or more"));
+    }
+    let partitioned = table.optional("partitioned", Item::flag)?.unwrap_or(false);
+    let is_topic = |field: &usize| fields[*field].paths() == [Path::of_root(Root::Topic)];
+    if topics.len() > 1 && !partitioned && !by.iter().any(is_topic) {
+        let problem =
+            Problem::new("repeats are found within a partition, and the stream has several topics");
+        return Err(list.fault(problem.help(
+            "to find them in each topic apart, add a field with `from = \"$topic\"` to `by`; or set \
+             `partitioned = true` if one identity always goes to one partition of one topic",
+        )));
     }
     let grace = table.optional("grace", |item| item.duration(Duration::ZERO))?;
     Ok(Repeats {
@@ -126,7 +162,7 @@ fn repeats(table: &Table<'_>, fields: &[Field]) -> Result<Repeats, Fault> {
         window: table.required("window", "\"10s\"")?.duration(Duration::from_millis(1))?,
         grace: grace.unwrap_or(Duration::from_mins(5)),
         drop: table.optional("drop", Item::flag)?.unwrap_or(false),
-        partitioned: table.optional("partitioned", Item::flag)?.unwrap_or(false),
+        partitioned,
     })
 }
 

@@ -11,6 +11,7 @@ use super::reader::{DAY, Item, Table};
 use super::{
     DatabaseSettings, FlushSettings, HttpSettings, RegistrySettings, RejectSettings, Secret,
 };
+use crate::core::decode::{ApicurioId, Framing};
 use crate::core::problem::Problem;
 
 const SHORTEST_WAIT: Duration = Duration::from_millis(100);
@@ -72,17 +73,25 @@ fn check_server_url(url: &str) -> Result<(), Problem> {
 }
 
 pub fn registry(table: &Table<'_>) -> Result<Option<RegistrySettings>, Fault> {
-    table.only(&["url", "user", "password", "token", "ca_file"])?;
-    if !table.is_present() || table.optional("url", Item::text)?.is_some_and(|url| url.is_empty()) {
-        return Ok(None);
-    }
-    let url = table.address("url", "\"http://localhost:8081\"", |item| {
-        let url = item.text()?;
-        match Url::parse(&url).as_ref().map(Url::scheme) {
-            Ok("http" | "https") => Ok(url.trim().into()),
-            _ => Err(item.must_be("an http:// or https:// URL")),
-        }
-    })?;
+    let kind = registry_kind(table)?;
+    let has_no_url = table.optional("url", Item::text)?.map(|url| url.is_empty());
+    let url = match (kind, has_no_url) {
+        (Framing::Glue, None | Some(true)) => String::new(),
+        _ if !table.is_present() || has_no_url == Some(true) => return Ok(None),
+        _ => table.address("url", "\"http://localhost:8081\"", |item| {
+            let url = item.text()?;
+            match Url::parse(&url).as_ref().map(Url::scheme) {
+                _ if kind != Framing::Confluent && url.contains("/apis/ccompat") => Err(item
+                    .fault(
+                        Problem::new("this is the URL of the API that imitates Confluent's").help(
+                            "end it in /apis/registry/v2 or /apis/registry/v3, or remove `kind`",
+                        ),
+                    )),
+                Ok("http" | "https") => Ok(url.trim().into()),
+                _ => Err(item.must_be("an http:// or https:// URL")),
+            }
+        })?,
+    };
     let (user, token) = (credential(table, "user")?, credential(table, "token")?);
     if user.is_some() && token.is_some() {
         let problem = Problem::new("the registry has both a `user` and a `token`");
@@ -93,12 +102,47 @@ pub fn registry(table: &Table<'_>) -> Result<Option<RegistrySettings>, Fault> {
         table.address("user", "\"${REGISTRY_USER}\"", Item::nonempty_text)?;
     }
     Ok(Some(RegistrySettings {
+        kind,
         url: Secret::new(url),
+        region: table
+            .optional("region", |item| match item.text()? {
+                name if name.chars().all(|it| it.is_ascii_alphanumeric() || it == '-') => Ok(name),
+                _ => Err(item.must_be("the name of a region, like eu-west-1")),
+            })?
+            .filter(|name| !name.is_empty()),
+        group: table
+            .optional("group", Item::nonempty_text)?
+            .or(table.optional("name", Item::nonempty_text)?),
         user,
         password: password.map(Secret::new),
         token: token.map(Secret::new),
         ca_file: table.optional("ca_file", Item::file)?,
     }))
+}
+
+/// It also refuses the keys that only other kinds have.
+fn registry_kind(table: &Table<'_>) -> Result<Framing, Fault> {
+    const LOGIN: [&str; 3] = ["user", "password", "token"];
+    let ids = [("global", ApicurioId::Global), ("content", ApicurioId::Content)];
+    let id = table.optional("id", |item| item.choice("kind of id", &ids))?;
+    let kinds = [
+        ("confluent", Framing::Confluent),
+        ("apicurio", Framing::Apicurio(id)),
+        ("glue", Framing::Glue),
+    ];
+    let kind = table.optional("kind", |item| item.choice("kind", &kinds))?.unwrap_or_default();
+    let own_keys = |kind| match kind {
+        Framing::Confluent => LOGIN.to_vec(),
+        Framing::Apicurio(_) => [&LOGIN[..], &["id", "group"]].concat(),
+        Framing::Glue => vec!["region", "name"],
+    };
+    for item in table.items().filter(|item| !own_keys(kind).contains(&item.key())) {
+        if let Some((name, _)) = kinds.iter().find(|(_, it)| own_keys(*it).contains(&item.key())) {
+            let problem = format!("`{}` is for a registry with `kind = \"{name}\"`", item.key());
+            return Err(item.key_fault(Problem::new(problem)));
+        }
+    }
+    table.only(&[&["kind", "url", "ca_file"], &own_keys(kind)[..]].concat()).map(|()| kind)
 }
 
 /// An empty one is none, so that `"${TOKEN:-}"` is optional.

@@ -9,16 +9,14 @@ use super::error::Fault;
 use super::names::Names;
 use super::reader::{Item, Table};
 use super::rollups::{self, Declared};
-use super::{Stream, fields};
-use crate::core::decode::{Encoding, Format};
+use super::{Stream, encoding, fields};
 use crate::core::problem::Problem;
 use crate::core::rollup::TimeBounds;
-use crate::core::value::{Field, FieldType, MAX_FIELDS, Source, TimeUnit};
+use crate::core::value::{Field, FieldType, MAX_FIELDS, Path, Root, TimeUnit};
 
 const RECORD_TIME: &str = "$timestamp";
 const YEAR_1990_US: i64 = 631_152_000_000_000;
-const FORMATS: [(&str, Format); 3] =
-    [("avro", Format::Avro), ("json", Format::Json), ("protobuf", Format::Protobuf)];
+const MAX_TOPICS: usize = 1000;
 
 pub fn read(
     file: &Table<'_>,
@@ -52,24 +50,33 @@ pub fn read(
 fn stream(name: &str, table: &Table<'_>, has_registry: bool) -> Result<Declared, Fault> {
     table.only(&[
         "topic",
+        "topics",
         "format",
         "schemas",
         "message",
+        "key_format",
+        "key_schemas",
+        "key_message",
+        "unnest",
         "time",
         "not_before",
         "max_ahead",
         "fields",
     ])?;
-    let topic = topic(&table.required("topic", "\"events\"")?)?;
-    let encoding = encoding(table, has_registry)?;
+    let (topics, encoding) = (topics(table)?, encoding::read(table, has_registry)?);
 
     let declared = table.table("fields")?;
-    let mut fields = declared.items().map(|item| fields::read(&item)).collect::<Result<_, _>>()?;
-    let time = time_field(table, &mut fields)?;
-    if fields.len() > MAX_FIELDS {
+    let mut fields: Vec<_> =
+        declared.items().map(|item| fields::read(&item)).collect::<Result<_, _>>()?;
+    let has_own_time = table.get("time").is_some_and(|item| item.written() != Some(RECORD_TIME));
+    if fields.len() + usize::from(!has_own_time) > MAX_FIELDS {
         let message = format!("a stream has at most {MAX_FIELDS} fields, its time among them");
         return Err(declared.fault(Problem::new(message).help("declare only what rollups use")));
     }
+    for (index, item) in declared.items().enumerate() {
+        fields::complete(&mut fields, index, &item, encoding.unnest.as_ref())?;
+    }
+    let time = time_field(table, &mut fields)?;
 
     let not_before = table.optional("not_before", |item| item.instant_us(&TimeZone::UTC))?;
     let max_ahead = table.optional("max_ahead", |item| item.duration(Duration::ZERO))?;
@@ -78,34 +85,47 @@ fn stream(name: &str, table: &Table<'_>, has_registry: bool) -> Result<Declared,
         max_ahead: max_ahead.unwrap_or(Duration::from_hours(1)),
     };
     let (name, fields) = (name.into(), fields.into());
-    let stream = Stream { name, topic, encoding, fields, rollups: Vec::new() };
+    let stream = Stream { name, topics, encoding, fields, rollups: Vec::new() };
     Ok(Declared { stream, time, time_bounds })
 }
 
-fn topic(item: &Item<'_>) -> Result<String, Fault> {
+fn topics(table: &Table<'_>) -> Result<Vec<Arc<str>>, Fault> {
+    let list = match (table.get("topic"), table.get("topics")) {
+        (Some(_), Some(list)) => {
+            let problem = Problem::new("the stream has both `topic` and `topics`");
+            return Err(list.key_fault(problem.help("list them all in `topics`")));
+        }
+        (_, Some(list)) => list,
+        _ => return Ok(vec![topic(&table.required("topic", "\"events\"")?)?]),
+    };
+    let mut topics = Vec::new();
+    for item in list.one_or_more()? {
+        match topic(&item)? {
+            name if topics.contains(&name) => {
+                return Err(item.fault(Problem::new(format!("`{name}` is listed twice"))));
+            }
+            name => topics.push(name),
+        }
+    }
+    match topics.len() {
+        1..=MAX_TOPICS => Ok(topics),
+        _ => Err(list.must_be(&format!("a list of 1 to {MAX_TOPICS} topics"))),
+    }
+}
+
+fn topic(item: &Item<'_>) -> Result<Arc<str>, Fault> {
+    if item.list().is_ok() {
+        return Err(
+            item.fault(Problem::new("this is one topic's name").help("list several in `topics`"))
+        );
+    }
     let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
     Some(item.text()?)
         .filter(|name| (1..=249).contains(&name.len()) && name.chars().all(is_allowed))
+        .map(Arc::from)
         .ok_or_else(|| {
             item.must_be("one topic's name: up to 249 of a-z, A-Z, 0-9, `.`, `_` and `-`")
         })
-}
-
-fn encoding(table: &Table<'_>, has_registry: bool) -> Result<Encoding, Fault> {
-    let format_item = table.required("format", "\"json\"")?;
-    let format = format_item.choice("format", &FORMATS)?;
-    let files = table.optional("schemas", Item::list)?.unwrap_or_default();
-    let files = files.iter().map(Item::file).collect::<Result<Vec<_>, _>>()?;
-    if format != Format::Json && files.is_empty() && !has_registry {
-        let problem = Problem::new("events in this format can't be read without their schema");
-        let help = "list the schema files in `schemas`, or add a [registry] with its `url`";
-        return Err(format_item.fault(problem.help(help)));
-    }
-    let message = table.optional("message", Item::nonempty_text)?;
-    Encoding::load(format, &files, message.as_deref()).map_err(|cause| {
-        let blamed = table.get("schemas").or_else(|| table.get("message"));
-        blamed.unwrap_or(format_item).fault(Problem::new(cause))
-    })
 }
 
 /// Finds the field of the event's time, or adds one for the record's own timestamp.
@@ -117,8 +137,8 @@ fn time_field(table: &Table<'_>, fields: &mut Vec<Field>) -> Result<usize, Fault
         return Err(item.key_fault(problem.help(help)));
     }
     let Some(item) = table.get("time").filter(|item| item.written() != Some(RECORD_TIME)) else {
-        let field = Field::new(RECORD_TIME, FieldType::Timestamp(Some(TimeUnit::Millis)));
-        fields.push(Field { source: Source::Timestamp, ..field });
+        let field_type = FieldType::Timestamp(Some(TimeUnit::Millis));
+        fields.push(Field::at(Path::of_root(Root::Timestamp), field_type));
         return Ok(fields.len() - 1);
     };
     let position = fields::find(fields, &item)?;
@@ -127,7 +147,7 @@ fn time_field(table: &Table<'_>, fields: &mut Vec<Field>) -> Result<usize, Fault
         Field { name, field_type, .. } => Err(item.fault(
             Problem::new(format!("the time field `{name}` is {field_type}, not a timestamp")).help(
                 "declare it as timestamp, or for a number as timestamp_s, timestamp_ms, \
-                 timestamp_us or timestamp_ns",
+                 timestamp_us, timestamp_ns or timestamp_days",
             ),
         )),
     }

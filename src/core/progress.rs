@@ -1,6 +1,8 @@
 //! How far a rollup has counted on a partition, and when it is safe to go on from there.
 
+use std::fmt;
 use std::ops::AddAssign;
+use std::sync::Arc;
 
 use super::problem::Problem;
 
@@ -42,6 +44,27 @@ impl AddAssign for Tally {
     }
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PartitionId {
+    pub topic: Arc<str>,
+    pub number: i32,
+}
+
+impl PartitionId {
+    pub fn new(topic: &Arc<str>, number: i32) -> Self {
+        Self { topic: topic.clone(), number }
+    }
+}
+
+impl fmt::Display for PartitionId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}/{}", self.topic, self.number)
+    }
+}
+
+/// How one rollup's books name a partition: by its topic's permanent number, and its own.
+pub type PartitionKey = (u16, i32);
+
 /// Where an event stands in a rollup's input.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
@@ -53,9 +76,9 @@ pub struct Position {
     pub element: u16,
 }
 
+#[cfg(test)]
 impl Position {
     /// Of a record that is one event, in a rollup's first topic.
-    #[inline]
     pub fn of_record(partition: i32, offset: i64) -> Self {
         Self { partition, offset, ..Self::default() }
     }
@@ -127,7 +150,9 @@ impl Anchor {
 /// One row of `tallyfold_progress`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Progress {
-    pub partition: i32,
+    pub partition: PartitionId,
+    /// See [`Position::topic`].
+    pub topic_number: u16,
     pub log: LogId,
     /// Where counting began in this log.
     pub start_offset: i64,
@@ -160,9 +185,13 @@ pub struct Checkpoint {
 }
 
 impl Progress {
-    pub fn beginning(partition: i32, log: &LogId, offset: i64) -> Self {
-        let log = log.clone();
-        Self { partition, log, start_offset: offset, next_offset: offset, ..Self::default() }
+    pub fn beginning(partition: PartitionId, topic_number: u16, log: &LogId, offset: i64) -> Self {
+        let (log, start_offset, next_offset) = (log.clone(), offset, offset);
+        Self { partition, topic_number, log, start_offset, next_offset, ..Self::default() }
+    }
+
+    pub fn key(&self) -> PartitionKey {
+        (self.topic_number, self.partition.number)
     }
 
     /// Whether it stopped over its rejects since a process started. Only a restart can bring a
@@ -221,7 +250,7 @@ impl Stop {
     }
 
     /// What happened, where, and what to do.
-    pub fn describe(&self, rollup: &str, topic: &str, partition: i32) -> Problem {
+    pub fn describe(&self, rollup: &str, partition: &PartitionId) -> Problem {
         let accept = format!("run `tallyfold accept-gap {rollup}`");
         let (cause, remedy) = match self {
             Self::Deleted { from, to } => (
@@ -270,7 +299,7 @@ impl Stop {
                     .into(),
             ),
         };
-        Problem::new(format!("{topic}/{partition}: {cause}")).help(remedy)
+        Problem::new(format!("{partition}: {cause}")).help(remedy)
     }
 }
 

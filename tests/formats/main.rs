@@ -19,9 +19,11 @@ mod values;
 
 use std::sync::Arc;
 
-use tallyfold::core::decode::{Decoder, Encoding, Format, OwnedRecord, RegistrySchemas, Undecoded};
+use tallyfold::core::decode::{
+    Contents, Decoder, Element, Encoding, Format, OwnedRecord, RegistrySchemas, Undecoded,
+};
 use tallyfold::core::encode::Encoder;
-use tallyfold::core::value::{Field, FieldType, Row, Source, TimeUnit};
+use tallyfold::core::value::{Field, FieldType, Path, Row, TimeUnit};
 
 const EVERYTHING_AVRO: &str = include_str!("schemas/everything.avsc");
 const EVERYTHING_PROTO: &str = include_str!("schemas/everything.proto");
@@ -44,17 +46,7 @@ fn field(declaration: &str) -> Field {
         },
         _ => panic!("no type {type_name}"),
     };
-    let mut field = Field::new(path, field_type);
-    match path {
-        "$key" => field.source = Source::Key,
-        "$timestamp" => field.source = Source::Timestamp,
-        "$schema" => field.source = Source::Schema,
-        _ => path
-            .strip_prefix("$headers.")
-            .into_iter()
-            .for_each(|name| field.source = Source::Header(name.into())),
-    }
-    field
+    Field::at(path.parse().unwrap_or_else(|_| Path::of_name(path)), field_type)
 }
 
 fn encoding(format: Format, schemas: &[&str]) -> Encoding {
@@ -72,7 +64,8 @@ fn record(payload: impl AsRef<[u8]>) -> OwnedRecord {
 }
 
 /// A decoder that shows each outcome as text: the values with `|` between them, a fault as
-/// `!cause`, a rejection as `BAD cause`, or `NEEDS id`.
+/// `!cause`, a rejection as `BAD cause`, or `NEEDS id`. Several events have `; ` between them, and
+/// an empty array is `NOTHING`.
 struct Probe {
     decoder: Decoder,
     fields: Arc<[Field]>,
@@ -118,10 +111,23 @@ impl Probe {
 
     fn read_record(&mut self, record: &OwnedRecord) -> String {
         match self.decoder.decode(record, &mut self.row) {
-            Err(Undecoded::Bad(cause)) => return format!("BAD {cause}"),
-            Err(Undecoded::NeedsSchema(id)) => return format!("NEEDS {id}"),
-            Ok(()) => {}
+            Err(Undecoded::Bad(cause)) => format!("BAD {cause}"),
+            Err(Undecoded::NeedsSchema(id)) => format!("NEEDS {id}"),
+            Ok(Contents::Nothing) => "NOTHING".into(),
+            Ok(Contents::InRow) => self.shown_row(),
+            Ok(Contents::Events(count)) => {
+                let events =
+                    (0..count).map(|_| match self.decoder.next_event(record, &mut self.row) {
+                        Element::InRow { .. } => self.shown_row(),
+                        Element::Nothing => "NOTHING".into(),
+                        Element::Bad(cause) => format!("BAD {cause}"),
+                    });
+                events.collect::<Vec<_>>().join("; ")
+            }
         }
+    }
+
+    fn shown_row(&self) -> String {
         let shown = self.fields.iter().enumerate().map(|(index, field)| {
             match self.row.faulty() >> index & 1 {
                 0 => self.row.get(index).display(field.field_type.kind()).to_string(),

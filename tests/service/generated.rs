@@ -1,5 +1,7 @@
 //! Random rollups over random events, against PostgreSQL's own `GROUP BY`.
 
+mod expressions;
+
 use fastrand::Rng;
 use serde_json::{Value, json};
 

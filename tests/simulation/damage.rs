@@ -16,7 +16,7 @@ impl World {
     }
 
     fn offset_in_each_partition(&mut self) -> Vec<i64> {
-        (0..PARTITIONS).map(|at| self.random.i64(0..=self.topic.bounds(at).end)).collect()
+        (0..PARTITIONS.len()).map(|at| self.random.i64(0..=self.topic.bounds(at).end)).collect()
     }
 
     fn trimmed_log(&mut self) -> View {

@@ -1,4 +1,4 @@
-//! A topic in memory, with what each record means.
+//! A stream's topics in memory, with what each record means.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,13 +9,14 @@ use tallyfold::commands::recount::{Extent, Log, Sink};
 use tallyfold::commands::run::Cluster;
 use tallyfold::core::decode::{OwnedRecord, Record};
 use tallyfold::core::fold::{Batch, Folder, Lane, anchor_of};
-use tallyfold::core::pipeline::TopicFacts;
-use tallyfold::core::progress::{self, Anchor, Bounds, LogId};
+use tallyfold::core::pipeline::Topics;
+use tallyfold::core::progress::{self, Anchor, Bounds, LogId, PartitionId};
 use tallyfold::core::rollup::{Rollup, Shape};
 use tallyfold::error::Result;
 use tallyfold::services::store::{Beginning, Store};
 
-pub const PARTITIONS: i32 = 2;
+/// A partition is known by its position here.
+pub const PARTITIONS: [(&str, i32); 3] = [("clicks", 0), ("clicks", 1), ("taps", 0)];
 /// `per_minute` takes no row with it.
 pub const REFUSED_BANNER: i64 = 7;
 pub const FIRST_TIME_MS: i64 = 1_700_000_040_000;
@@ -32,9 +33,34 @@ pub struct Click {
 #[derive(Default)]
 pub struct Partition {
     pub records: Vec<OwnedRecord>,
-    /// For each record; `None` for garbage and tombstones.
-    pub clicks: Vec<Option<Click>>,
+    pub clicks: Vec<Click>,
+    /// Events that no configuration accepts.
+    pub garbage: usize,
+    pub tombstones: usize,
     pub end: i64,
+}
+
+impl Partition {
+    /// Gives its JSON.
+    fn add_event(&mut self, user: &str, clock_ms: i64, random: &mut Rng) -> String {
+        if random.u8(..80) == 0 {
+            self.garbage += 1;
+            return r#"{"at": "never", "banner": 0}"#.into();
+        }
+        let is_mendable = random.u8(..15) == 0;
+        let click = Click {
+            time_ms: clock_ms - if random.bool() { 0 } else { random.i64(0..15_000) },
+            banner: if random.u8(..150) == 0 { REFUSED_BANNER } else { random.i64(0..3) },
+            user: (!is_mendable && random.u8(..10) > 0).then(|| user.into()),
+            amount: (!is_mendable)
+                .then(|| random.i64(-100..1000) << if random.u8(..40) == 0 { 53 } else { 0 }),
+        };
+        let json = serde_json::json!({
+            "at": click.time_ms, "banner": click.banner, "user": click.user, "amount": click.amount,
+        });
+        self.clicks.push(click);
+        json.to_string()
+    }
 }
 
 pub struct Topic {
@@ -46,25 +72,37 @@ pub fn log_id() -> LogId {
     LogId { cluster: "simulated".into(), topic: "clicks".into() }
 }
 
+pub fn partition_id(at: usize) -> PartitionId {
+    PartitionId::new(&PARTITIONS[at].0.into(), PARTITIONS[at].1)
+}
+
+pub fn position(topic: &str, number: i32) -> usize {
+    PARTITIONS.iter().position(|it| *it == (topic, number)).unwrap()
+}
+
+pub fn positions(topic: &str) -> impl Iterator<Item = usize> {
+    (0..PARTITIONS.len()).filter(move |at| PARTITIONS[*at].0 == topic)
+}
+
 impl Topic {
     pub fn new() -> Self {
         Self {
-            partitions: (0..PARTITIONS).map(|_| Partition::default()).collect(),
+            partitions: PARTITIONS.iter().map(|_| Partition::default()).collect(),
             now_ms: FIRST_TIME_MS,
         }
     }
 
-    pub fn bounds(&self, partition: i32) -> Bounds {
-        Bounds { start: 0, end: self.partitions[partition as usize].end }
+    pub fn bounds(&self, partition: usize) -> Bounds {
+        Bounds { start: 0, end: self.partitions[partition].end }
     }
 
-    pub fn whole(&self) -> Beginning {
-        let bounds = (0..PARTITIONS).map(|at| self.bounds(at)).collect();
-        Beginning { log: log_id(), bounds, ..Beginning::default() }
+    pub fn whole(&self, topic: &Arc<str>) -> Beginning {
+        let bounds = positions(topic).map(|at| self.bounds(at)).collect();
+        Beginning { topic: topic.clone(), log: log_id(), bounds, ..Beginning::default() }
     }
 
-    pub fn from(&self, partition: i32, offset: i64) -> &[OwnedRecord] {
-        let records = &self.partitions[partition as usize].records;
+    pub fn from(&self, partition: usize, offset: i64) -> &[OwnedRecord] {
+        let records = &self.partitions[partition].records;
         &records[records.partition_point(|record| record.offset < offset)..]
     }
 
@@ -82,50 +120,52 @@ impl Topic {
     }
 
     fn publish_to(&mut self, number: usize, clock_ms: i64, random: &mut Rng) {
-        let is_mendable = random.u8(..15) == 0;
-        let click = Click {
-            time_ms: clock_ms - if random.bool() { 0 } else { random.i64(0..15_000) },
-            banner: if random.u8(..150) == 0 { REFUSED_BANNER } else { random.i64(0..3) },
-            user: (!is_mendable && random.u8(..10) > 0)
-                .then(|| format!("{number}-{}", random.u8(..4))),
-            amount: (!is_mendable)
-                .then(|| random.i64(-100..1000) << if random.u8(..40) == 0 { 53 } else { 0 }),
+        let (partition, user) =
+            (&mut self.partitions[number], format!("{number}-{}", random.u8(..4)));
+        let payload = match random.u8(..40) {
+            0 => {
+                partition.tombstones += 1;
+                None
+            }
+            1 => {
+                partition.garbage += 1;
+                Some("{\"at\":".into())
+            }
+            kind @ 2..5 => {
+                let count = if random.u8(..8) == 0 { 40 } else { random.u8(1..6) };
+                let events = Vec::from_iter(
+                    (0..count).map(|_| partition.add_event(&user, clock_ms, random)),
+                );
+                Some(if kind == 2 { events.join("\n") } else { format!("[{}]", events.join(",")) })
+            }
+            _ => Some(partition.add_event(&user, clock_ms, random)),
         };
-        let json = serde_json::json!({
-            "at": click.time_ms, "banner": click.banner, "user": click.user, "amount": click.amount,
-        });
-        let key = click.user.clone().map(String::into_bytes);
-        let (payload, click) = match random.u8(..40) {
-            0 => (None, None),
-            1 => (Some(b"{\"at\":".to_vec()), None),
-            _ => (Some(json.to_string().into_bytes()), Some(click)),
-        };
-        let partition = &mut self.partitions[number];
+        let (payload, key) = (payload.map(String::into_bytes), Some(user.into_bytes()));
         let timestamp_ms = Some(clock_ms);
         partition.records.push(OwnedRecord {
+            partition: PARTITIONS[number].1,
             offset: partition.end,
             payload,
             key,
             timestamp_ms,
             ..OwnedRecord::default()
         });
-        partition.clicks.push(click);
         // Transaction markers and aborted records leave holes.
         partition.end += 1 + if random.u8(..5) == 0 { random.i64(1..6) } else { 0 };
     }
 }
 
 impl Cluster for Topic {
-    async fn topic(&self, _: &Rollup) -> Result<progress::Topic> {
-        Ok(progress::Topic { log: log_id(), partitions: PARTITIONS })
+    async fn topic(&self, topic: &str) -> Result<progress::Topic> {
+        Ok(progress::Topic { log: log_id(), partitions: positions(topic).count() as i32 })
     }
 
-    async fn bounds(&self, _: &Rollup, partitions: &[i32]) -> Result<Vec<Option<Bounds>>> {
-        Ok(partitions.iter().map(|at| Some(self.bounds(*at))).collect())
+    async fn bounds(&self, topic: &str, partitions: &[i32]) -> Result<Vec<Option<Bounds>>> {
+        Ok(partitions.iter().map(|at| Some(self.bounds(position(topic, *at)))).collect())
     }
 
-    async fn beginning(&self, _: &Rollup) -> Result<Beginning> {
-        Ok(self.whole())
+    async fn beginning(&self, _: &Rollup, topic: &Arc<str>) -> Result<Beginning> {
+        Ok(self.whole(topic))
     }
 }
 
@@ -146,22 +186,22 @@ pub enum View {
 pub struct ViewedLog<'a> {
     pub topic: &'a Topic,
     pub view: View,
-    pub folder: Folder,
+    pub folders: BTreeMap<Arc<str>, Folder>,
     pub store: &'a Store,
     pub meanwhile: Vec<(Arc<Shape>, &'a [Batch])>,
 }
 
 impl<'a> ViewedLog<'a> {
-    fn start(&self, partition: i32) -> i64 {
-        if let View::From(starts) = &self.view { starts[partition as usize] } else { 0 }
+    fn start(&self, partition: usize) -> i64 {
+        if let View::From(starts) = &self.view { starts[partition] } else { 0 }
     }
 
-    fn from(&self, partition: i32, offset: i64) -> impl Iterator<Item = OwnedRecord> + use<'a> {
+    fn from(&self, partition: usize, offset: i64) -> impl Iterator<Item = OwnedRecord> + use<'a> {
         let cut = match &self.view {
-            View::Cut { cuts, is_pending: false } => cuts[partition as usize],
+            View::Cut { cuts, is_pending: false } => cuts[partition],
             _ => i64::MAX,
         };
-        let all = &self.topic.partitions[partition as usize].records;
+        let all = &self.topic.partitions[partition].records;
         self.topic.from(partition, offset.max(self.start(partition))).iter().map(move |record| {
             match record.offset < cut {
                 true => record.clone(),
@@ -174,35 +214,46 @@ impl<'a> ViewedLog<'a> {
 }
 
 impl Log for ViewedLog<'_> {
-    async fn extent(&mut self) -> Result<Extent> {
+    async fn extent(&mut self, topic: &str) -> Result<Extent> {
         let bounds = |at| Bounds { start: self.start(at), ..self.topic.bounds(at) };
-        Ok(Extent { id: log_id(), bounds: (0..PARTITIONS).map(bounds).collect() })
+        Ok(Extent { id: log_id(), bounds: positions(topic).map(bounds).collect() })
     }
 
-    async fn records_from(&mut self, offsets: BTreeMap<i32, i64>) -> Result<BTreeMap<i32, Anchor>> {
-        let first = |(at, offset)| Some((at, anchor_of(&self.from(at, offset).next()?)));
+    async fn records_from(
+        &mut self,
+        topic: &str,
+        offsets: BTreeMap<i32, i64>,
+    ) -> Result<BTreeMap<i32, Anchor>> {
+        let first =
+            |(at, offset)| Some((at, anchor_of(&self.from(position(topic, at), offset).next()?)));
         Ok(offsets.into_iter().filter_map(first).collect())
     }
 
     async fn replay(
         &mut self,
-        ranges: BTreeMap<i32, Range<i64>>,
+        ranges: BTreeMap<PartitionId, Range<i64>>,
         sink: &mut impl Sink,
     ) -> Result<()> {
         for (shape, batches) in std::mem::take(&mut self.meanwhile) {
             // Its writer hears nothing of it, not even of a refusal.
             let _ = self
                 .store
-                .flush(&shape, batches, TopicFacts::default(), false, self.topic.now_ms * 1000)
+                .flush(&shape, batches, &Topics::new(), false, self.topic.now_ms * 1000)
                 .await;
         }
         if let View::Cut { is_pending, .. } = &mut self.view {
             *is_pending = false;
         }
         for (partition, range) in ranges {
-            let records = self.from(partition, range.start).take_while(|it| it.offset < range.end);
+            let records = self
+                .from(position(&partition.topic, partition.number), range.start)
+                .take_while(|it| it.offset < range.end);
             for some in Vec::from_iter(records).chunks(50) {
-                self.folder.fold(some, &mut sink.lanes(partition), 0).unwrap();
+                self.folders
+                    .get_mut(&partition.topic)
+                    .unwrap()
+                    .fold(some, &mut sink.lanes(&partition), 0)
+                    .unwrap();
             }
         }
         Ok(())
@@ -210,11 +261,12 @@ impl Log for ViewedLog<'_> {
 
     async fn fold(
         &mut self,
+        topic: &str,
         records: &[impl Record],
         lanes: &mut [&mut Lane],
         now_us: i64,
     ) -> Result<()> {
-        self.folder.fold(records, lanes, now_us).unwrap();
+        self.folders.get_mut(topic).unwrap().fold(records, lanes, now_us).unwrap();
         Ok(())
     }
 }

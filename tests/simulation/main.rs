@@ -3,7 +3,7 @@
 //! are lost, tables are locked, memory runs short, and the database refuses some events. It is also
 //! restored, and the configuration is deployed piecemeal. Rows and books are edited by hand, logs
 //! are trimmed and cut under recounts, and fast clocks send bursts. At the end the tables must equal
-//! a naive count.
+//! a naive count. The stream has two topics, and some of its records hold several events.
 //!
 //! `TALLYFOLD_SEED=7 cargo test --test simulation` replays one seed.
 

@@ -16,7 +16,6 @@ fn clicks(topic: &Topic) -> Vec<Seen<'_>> {
     let mut seen = Vec::<Seen<'_>>::new();
     for (partition, log) in topic.partitions.iter().enumerate() {
         for (position, click) in log.clicks.iter().enumerate() {
-            let Some(click) = click else { continue };
             let doubles = |earlier: &Seen<'_>| {
                 !earlier.is_repeat
                     && (earlier.click.time_ms - click.time_ms).abs() < 10_000

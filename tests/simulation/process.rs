@@ -1,7 +1,8 @@
 //! A process: the product's workers and writers, with readers, mailboxes and a database that do
 //! what the seed says. Nothing keeps processes from owning the same partitions.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -9,10 +10,10 @@ use tallyfold::commands::run::{classify, load};
 use tallyfold::core::budget::Budget;
 use tallyfold::core::decode::SchemaId;
 use tallyfold::core::pipeline::*;
-use tallyfold::core::progress::{LogId, Topic as Described};
+use tallyfold::core::progress::{LogId, PartitionId, Topic as Described};
 use tallyfold::services::store::Store;
 
-use crate::log::{PARTITIONS, Topic, log_id};
+use crate::log::{PARTITIONS, Topic, log_id, partition_id, position, positions};
 use crate::versions::Version;
 
 /// What a process runs in.
@@ -35,7 +36,7 @@ pub struct Process {
     pub workers: Vec<Thread>,
     pub writers: Vec<Task>,
     /// By rollup and partition.
-    pub board: BTreeMap<(usize, i32), SlotStatus>,
+    pub board: BTreeMap<(usize, usize), SlotStatus>,
 }
 
 pub struct Thread {
@@ -49,18 +50,18 @@ pub struct Thread {
 
 pub struct Task {
     pub writer: Writer,
-    /// Kafka has named the topic since the last flush ended.
-    is_confirmed: bool,
+    /// The topics that Kafka has named since the last flush ended.
+    confirmed: BTreeSet<Arc<str>>,
 }
 
 struct NoRegistry;
 
 impl Schemas for NoRegistry {
-    fn fetch(&self, _: usize, _: SchemaId, _: Option<i64>) -> bool {
+    fn fetch(&self, _: &str, _: SchemaId, _: Option<i64>) -> bool {
         unreachable!("the events are plain JSON")
     }
 
-    fn is_awaited(&self, _: usize, _: SchemaId) -> bool {
+    fn is_awaited(&self, _: &str, _: SchemaId) -> bool {
         false
     }
 }
@@ -81,13 +82,13 @@ impl Process {
         let budget =
             Budget::new(if is_starved { 20_000 } else { usize::MAX }, version.shapes.len());
         let thread = |_| {
-            let streams = vec![(version.folder(), version.shapes.clone())];
+            let streams = vec![(version.folders(), version.shapes.clone())];
             let worker =
                 Worker::new(settings, streams, Box::new(NoRegistry), budget.clone(), now.instant);
             let (owned, readers, mailbox) = Default::default();
             Thread { worker, owned, readers, mailbox, was_told_of_a_block: false }
         };
-        let task = |shape| Task { writer: Writer::new(shape, count), is_confirmed: false };
+        let task = |shape| Task { writer: Writer::new(shape, count), confirmed: BTreeSet::new() };
         let mut process = Self {
             version,
             is_starved,
@@ -101,11 +102,11 @@ impl Process {
     }
 
     pub fn take_unowned(&mut self, random: &mut Rng, now: Now) {
-        for id in (0..PARTITIONS).map(|number| PartitionId { topic: 0, number }) {
+        for id in (0..PARTITIONS.len()).map(partition_id) {
             let is_owned = self.workers.iter().any(|thread| thread.owned.contains(&id));
             let thread = random.choice(&mut self.workers).unwrap();
             if !is_owned && !thread.worker.is_leaving() {
-                thread.owned.push(id);
+                thread.owned.push(id.clone());
                 thread.worker.assign(id, now.instant);
             }
         }
@@ -147,10 +148,10 @@ impl Process {
                 Order::StopReading(track, id) => _ = thread.readers.remove(&(track, id)),
                 Order::ReplaceReaders => thread.readers.clear(),
                 Order::Send(rollup, job) => self.writers[rollup].writer.take_job(number, job),
-                Order::Report(rollup, at, Some(status)) => {
-                    _ = self.board.insert((rollup, at), status)
+                Order::Report(rollup, id, Some(status)) => {
+                    _ = self.board.insert((rollup, position(&id.topic, id.number)), status)
                 }
-                Order::Report(_, at, None) => thread.owned.retain(|id| id.number != at),
+                Order::Report(_, at, None) => thread.owned.retain(|id| *id != at),
                 Order::Release(_) => {}
             }
         }
@@ -158,7 +159,7 @@ impl Process {
         assert!(
             !is_over_budget || thread.was_told_of_a_block || thread.worker.open_tracks().is_empty()
         );
-        for (track, id) in Vec::from_iter(thread.readers.keys().copied()) {
+        for (track, id) in Vec::from_iter(thread.readers.keys().cloned()) {
             was_busy |=
                 thread.worker.open_tracks().contains(&track) && thread.read(track, id, scene);
         }
@@ -166,7 +167,7 @@ impl Process {
     }
 
     pub async fn turn_writer(&mut self, rollup: usize, scene: &mut Scene<'_>) -> bool {
-        let (Task { writer, is_confirmed }, shape) =
+        let (Task { writer, confirmed }, shape) =
             (&mut self.writers[rollup], &self.version.shapes[rollup]);
         let Some(request) = writer.request() else { return false };
         let (store, now_us) = (scene.store, scene.now.unix_us);
@@ -190,18 +191,21 @@ impl Process {
             (Request::Describe { .. }, Some(Failure::Outage | Failure::Slow)) => {
                 Answer::Described(Err(Failure::Outage))
             }
-            (Request::Describe { .. }, failure) => {
-                *is_confirmed = failure.is_none();
-                let log = if *is_confirmed {
+            (Request::Describe { topic, .. }, failure) => {
+                let partitions = positions(&topic).count() as i32;
+                let log = if failure.is_none() {
+                    confirmed.insert(topic);
                     log_id()
                 } else {
                     LogId { topic: "another".into(), ..log_id() }
                 };
-                Answer::Described(Ok((Described { log, partitions: PARTITIONS }, false)))
+                Answer::Described(Ok((Described { log, partitions }, false)))
             }
-            (Request::Flush { batches, topic, is_blocked }, failure) => {
+            (Request::Flush { batches, topics, is_blocked }, failure) => {
                 assert!(
-                    *is_confirmed || batches.iter().all(|it| it.to == it.from),
+                    batches
+                        .iter()
+                        .all(|it| it.to == it.from || confirmed.contains(&it.partition.topic)),
                     "it is unconfirmed"
                 );
                 let loses_reply =
@@ -210,7 +214,7 @@ impl Process {
                     _ if scene.locked == Some(rollup) => Err(Failure::Locked),
                     Some(failure) if !loses_reply => Err(failure),
                     _ => match (
-                        store.flush(shape, batches, topic, is_blocked, now_us).await,
+                        store.flush(shape, batches, topics, is_blocked, now_us).await,
                         failure,
                     ) {
                         (_, Some(failure)) => Err(failure),
@@ -223,14 +227,16 @@ impl Process {
         };
         writer.answer(answer);
         for (worker, reply) in writer.take_replies() {
-            *is_confirmed &= !matches!(reply, Reply::Flushed(_));
+            if matches!(reply, Reply::Flushed(_)) {
+                confirmed.clear();
+            }
             self.workers[worker].mailbox.push_back((rollup, reply));
         }
         true
     }
 
     pub fn has_stored_all(&self, rollup: usize, topic: &Topic) -> bool {
-        (0..PARTITIONS).all(|at| {
+        (0..PARTITIONS.len()).all(|at| {
             let status = self.board.get(&(rollup, at));
             status
                 .is_some_and(|it| it.is_verified && it.stored_offset == Some(topic.bounds(at).end))
@@ -240,8 +246,9 @@ impl Process {
 
 impl Thread {
     fn read(&mut self, track: Track, id: PartitionId, scene: &mut Scene<'_>) -> bool {
-        let (next, has_ended) = self.readers[&(track, id)];
-        let (records, end) = (scene.topic.from(id.number, next), scene.topic.bounds(id.number).end);
+        let (next, has_ended) = self.readers[&(track, id.clone())];
+        let at = position(&id.topic, id.number);
+        let (records, end) = (scene.topic.from(at, next), scene.topic.bounds(at).end);
         let records = &records[..records.len().min(scene.random.usize(1..120))];
         let (fetched, then) = match records.last() {
             _ if !scene.is_calm && scene.random.u8(..60) == 0 => {
@@ -254,9 +261,9 @@ impl Thread {
             None if has_ended && next == end => return false,
             None => (Fetched::End(end), Some((end, true))),
         };
-        self.readers.remove(&(track, id));
-        self.readers.extend(then.map(|then| ((track, id), then)));
-        self.worker.take_fetched(track, id, fetched, scene.now);
+        self.readers.remove(&(track, id.clone()));
+        self.readers.extend(then.map(|then| ((track, id.clone()), then)));
+        self.worker.take_fetched(track, &id, fetched, scene.now);
         true
     }
 }

@@ -1,9 +1,11 @@
 //! The configurations that are deployed.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use tallyfold::config::{self, Needs, Plan};
+use tallyfold::core::decode::Decoder;
 use tallyfold::core::fold::Folder;
 use tallyfold::core::rollup::Shape;
 
@@ -11,7 +13,7 @@ pub const KEEP_MINUTES: i64 = 3;
 
 const FIRST: &str = r#"
 [streams.clicks]
-topic = "clicks"
+topics = ["clicks", "taps"]
 format = "json"
 time = "at"
 [streams.clicks.fields]
@@ -19,13 +21,14 @@ at = "timestamp_ms"
 banner = "int"
 user = "text?"
 amount = "int"
+topic = { type = "text", from = "$topic" }
 
 [rollups.per_minute]
 stream = "clicks"
 bucket = "minute"
 group_by = ["banner"]
 keep = "3m"
-repeats = { by = ["user", "banner"], window = "10s", grace = "20s" }
+repeats = { by = ["user", "banner", "topic"], window = "10s", grace = "20s" }
 [rollups.per_minute.measures]
 clicks = "count(*)"
 valid = "count(*) filter (where not is_repeat)"
@@ -40,7 +43,7 @@ largest = "max(amount)"
 stream = "clicks"
 group_by = ["banner"]
 where = "banner <> 2"
-repeats = { by = ["user", "banner"], window = "10s", grace = "20s", drop = true }
+repeats = { by = ["user", "banner", "topic"], window = "10s", grace = "20s", drop = true }
 measures = { total = "sum(amount)", last = "latest(amount)", users = "approx_count_distinct(user)" }
 "#;
 
@@ -66,7 +69,10 @@ impl Version {
         Self { shapes: plan.rollups().map(Shape::of).collect(), plan }
     }
 
-    pub fn folder(&self) -> Folder {
-        Folder::new(&self.plan.streams[0].encoding, &self.plan.streams[0].fields, None)
+    pub fn folders(&self) -> BTreeMap<Arc<str>, Folder> {
+        let stream = &self.plan.streams[0];
+        let decoder =
+            |topic| Decoder::new(&stream.encoding, stream.fields.clone(), None).of_topic(topic);
+        stream.topics.iter().map(|topic| (topic.clone(), Folder::new(decoder(topic)))).collect()
     }
 }

@@ -32,7 +32,7 @@ pub struct World {
     /// Crashed, with a flush that may yet arrive.
     dead: Vec<Process>,
     /// By rollup and partition, the highest offset that any copy of the database was seen to hold.
-    ever_stored: BTreeMap<(usize, i32), i64>,
+    ever_stored: BTreeMap<(usize, usize), i64>,
 }
 
 impl World {
@@ -66,7 +66,8 @@ impl World {
     async fn set_up(&mut self) {
         let (now, store, shapes) = (self.now(), &self.database.store, &VERSIONS[0].shapes);
         store.deploy(shapes, Changes::Deploy { group: "simulated" }, now.unix_us).await.unwrap();
-        store.begin_partitions(&shapes[0], &self.topic.whole(), now.unix_us).await.unwrap();
+        let topics = Vec::from_iter(shapes[0].rollup.topics.iter().map(|it| self.topic.whole(it)));
+        store.begin_topics(&shapes[0], &topics, now.unix_us).await.unwrap();
         let refuse = format!(
             "CREATE TABLE banners (banner CHECK (banner <> {REFUSED_BANNER}));
              CREATE TRIGGER refuses BEFORE INSERT ON per_minute WHEN NEW.banner = {REFUSED_BANNER}
@@ -206,7 +207,7 @@ impl World {
 
     pub async fn stored_offsets(&mut self, rollup: &str) -> Vec<i64> {
         let from = format!("tallyfold_progress WHERE \"rollup\" = '{rollup}'");
-        let rows = self.database.rows(&["\"partition\"", "next_offset"], &from).await;
+        let rows = self.database.rows(&["topic || \"partition\"", "next_offset"], &from).await;
         rows.values().map(|row| row[0].parse().unwrap()).collect()
     }
 
@@ -249,7 +250,7 @@ impl World {
         let mut log = ViewedLog {
             topic,
             view,
-            folder: version.folder(),
+            folders: version.folders(),
             store,
             meanwhile: meanwhile.collect(),
         };
@@ -282,7 +283,7 @@ impl World {
         let mut log = ViewedLog {
             topic: &self.topic,
             view: View::Whole,
-            folder: version.folder(),
+            folders: version.folders(),
             store,
             meanwhile: Vec::new(),
         };
@@ -338,25 +339,18 @@ impl World {
 
     /// Reads both tables, and checks that their books account for every record and doubt nothing.
     async fn tables(&mut self) -> [Rows; 2] {
-        let columns = ["\"rollup\" || \"partition\"", "events_read", "events_rejected"];
+        let columns = ["\"rollup\" || topic || \"partition\"", "events_read", "events_rejected"];
         let progress = self.database.rows(&columns, "tallyfold_progress").await;
         for (name, at) in ["per_minute", "per_banner"]
             .into_iter()
-            .flat_map(|it| (0..PARTITIONS).map(move |at| (it, at)))
+            .flat_map(|it| (0..PARTITIONS.len()).map(move |at| (it, at)))
         {
-            let (log, row) =
-                (&self.topic.partitions[at as usize], &progress[&format!("{name}{at}")]);
-            let records = log.records.iter().zip(&log.clicks);
-            let garbage = records
-                .filter(|(record, click)| record.payload.is_some() && click.is_none())
-                .count();
+            let (log, (topic, number)) = (&self.topic.partitions[at], PARTITIONS[at]);
+            let (row, garbage) = (&progress[&format!("{name}{topic}{number}")], log.garbage);
             // One whose bucket has expired never reaches the table.
-            let refused = log
-                .clicks
-                .iter()
-                .flatten()
-                .filter(|it| it.banner == REFUSED_BANNER && name == "per_minute");
-            assert_eq!(row[0], log.records.len().to_string());
+            let refused =
+                log.clicks.iter().filter(|it| it.banner == REFUSED_BANNER && name == "per_minute");
+            assert_eq!(row[0], (log.clicks.len() + garbage + log.tombstones).to_string());
             assert!((garbage..=garbage + refused.count()).contains(&row[1].parse().unwrap()));
         }
         assert_eq!(

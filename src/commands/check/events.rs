@@ -1,17 +1,17 @@
 //! What a stream's rollups would make of its newest events.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::HashMap;
 
-use super::{Finding, Level};
-use crate::commands::trial::{Trial, Tried};
+use super::{Finding, Level, subject};
+use crate::commands::survey::Survey;
+use crate::commands::trial::{Trial, Tried, in_element};
 use crate::config::Stream;
-use crate::core::decode::{Decoder, OwnedRecord, describe};
+use crate::core::decode::{Decoder, OwnedRecord};
+use crate::core::expr::Event;
 use crate::core::fold::{NeedsSchema, UNFIT_KEY};
 use crate::core::problem::Problem;
-use crate::core::problem::nearest;
 use crate::core::rollup::{Shape, push_key_value};
-use crate::core::value::{Field, FieldSet, Row, Value, members};
+use crate::core::value::Value;
 use crate::error::{Error, Result};
 use crate::services::kafka::Sample;
 use crate::services::registry::Registry;
@@ -20,20 +20,45 @@ use crate::services::registry::Registry;
 const PROBLEM_PERCENT: f64 = 1.0;
 const MAX_CAUSES_SHOWN: usize = 5;
 
+/// Of a stream that has one topic.
 pub async fn try_sample(
     stream: &Stream,
     sample: &Sample,
     registry: Option<&Registry>,
 ) -> Result<Vec<Finding>> {
-    let mut trial = Trial::new(stream, &stream.encoding, registry.map(Registry::schemas));
+    let mut survey = Survey::new(&stream.fields);
+    let verdicts = try_topic(stream, &stream.topics[0], sample, registry, &mut survey).await?;
+    Ok(surveyed(stream, &survey).into_iter().chain(verdicts).collect())
+}
+
+/// One survey spans all topics, since a field may well come from only one of them.
+pub(super) async fn try_topic(
+    stream: &Stream,
+    topic: &str,
+    sample: &Sample,
+    registry: Option<&Registry>,
+    survey: &mut Survey,
+) -> Result<Vec<Finding>> {
+    let schemas = || registry.map(Registry::schemas);
+    let mut trial = Trial::new(stream, topic, &stream.encoding, schemas());
     fold(&mut trial, &sample.records, registry).await?;
-    let outcomes = trial.finish();
-    let mut findings = absent_fields(stream, &outcomes, sample, registry);
-    for outcome in &outcomes {
-        findings.extend(verdicts(outcome, sample));
-        findings.extend(scattered_identity(stream, &outcome.shape, sample, registry));
+    let mut lens = survey.lens(topic, &stream.encoding, schemas());
+    survey.examine(&mut lens, &sample.records);
+    let mut decoder =
+        Decoder::new(&stream.encoding, stream.fields.clone(), schemas()).of_topic(topic);
+    let mut findings = Vec::new();
+    for outcome in trial.finish() {
+        let subject = subject("rollup", outcome.shape.name(), stream, topic);
+        findings.extend(verdicts(&subject, &outcome, sample));
+        let scattered = scattered_identity(&outcome.shape, sample, &mut decoder);
+        findings.extend(scattered.map(|problem| Finding::problem(&subject, problem)));
     }
     Ok(findings)
+}
+
+pub(super) fn surveyed(stream: &Stream, survey: &Survey) -> Vec<Finding> {
+    let problems = survey.problems().into_iter();
+    problems.map(|(_, it)| Finding::warning(format!("stream {}", stream.name), it)).collect()
 }
 
 /// Asks the registry once for each schema that the records name.
@@ -48,8 +73,7 @@ pub(super) async fn fold(
     Ok(())
 }
 
-fn verdicts(Tried { shape, tally, rejects, .. }: &Tried, sample: &Sample) -> Vec<Finding> {
-    let subject = format!("rollup {}", shape.name());
+fn verdicts(subject: &str, Tried { tally, rejects, .. }: &Tried, sample: &Sample) -> Vec<Finding> {
     let percent = |events: f64| 100.0 * events / tally.read() as f64;
     let level = match percent(tally.rejected as f64) {
         PROBLEM_PERCENT.. => Level::Problem,
@@ -67,105 +91,55 @@ fn verdicts(Tried { shape, tally, rejects, .. }: &Tried, sample: &Sample) -> Vec
     if rejects.is_empty() {
         return vec![Finding::new(level, subject, summary)];
     }
-    let mut findings = vec![Finding::warning(&subject, summary)];
+    let mut findings = vec![Finding::warning(subject, summary)];
     let mut causes = Vec::from_iter(rejects.values());
     causes.sort_by_key(|cause| std::cmp::Reverse(cause.events));
     findings.extend(causes.iter().take(MAX_CAUSES_SHOWN).map(|cause| {
         let example = &cause.examples[0];
         let (partition, offset) = sample.places[example.offset as usize];
         let text = format!(
-            "{:.1}% would be rejected, as at partition {partition}, offset {offset}: {}",
+            "{:.1}% would be rejected, as at partition {partition}, offset {offset}{}: {}",
             percent(cause.events as f64),
+            in_element(example.element),
             example.cause,
         );
         if !example.cause.ends_with(UNFIT_KEY) {
-            return Finding::new(level, &subject, text);
+            return Finding::new(level, subject, text);
         }
         let help = "key the topic by one of the `by` fields, or set `partitioned = true` in \
                     `repeats` if one identity always goes to one partition";
-        Finding::problem(&subject, Problem::new(text).help(help))
+        Finding::problem(subject, Problem::new(text).help(help))
     }));
     findings
 }
 
-/// Calls `each` with the position and the values of every record that decodes.
-fn decode_all(
-    stream: &Stream,
-    fields: Arc<[Field]>,
-    sample: &Sample,
-    registry: Option<&Registry>,
-    mut each: impl FnMut(usize, &Row),
-) {
-    let mut row = Row::new(fields.len());
-    let mut decoder = Decoder::new(&stream.encoding, fields, registry.map(Registry::schemas));
-    for (position, record) in sample.records.iter().enumerate() {
-        if record.payload.is_some() && decoder.decode(record, &mut row).is_ok() {
-            each(position, &row);
-        }
-    }
-}
-
-/// A misspelt field that may be null rejects nothing, and so would go unnoticed.
-fn absent_fields(
-    stream: &Stream,
-    outcomes: &[Tried],
-    sample: &Sample,
-    registry: Option<&Registry>,
-) -> Vec<Finding> {
-    let used = outcomes.iter().map(|it| it.shape.used_fields | it.shape.condition_fields);
-    let mut absent: FieldSet = used.fold(0, |all, more| all | more);
-    let bare = stream.fields.iter().map(|field| Field { default: None, ..field.clone() });
-    let mut decoded = 0;
-    decode_all(stream, bare.collect(), sample, registry, |_, row| {
-        absent &= !(row.present() | row.faulty());
-        decoded += 1;
-    });
-    if decoded == 0 || absent == 0 {
-        return Vec::new();
-    }
-    let schemas = registry.map(Registry::schemas);
-    let newest = sample.records.iter().rev().take(100);
-    let leaves = newest.flat_map(|it| describe(it, schemas.as_deref())).flat_map(|it| it.leaves);
-    let paths: BTreeSet<_> = leaves.map(|leaf| leaf.path.join(".")).collect();
-    let paths: Vec<_> = paths.iter().map(String::as_str).collect();
-    let findings = members(absent).map(|field| {
-        let Field { name, source, .. } = &stream.fields[field];
-        let message = format!("the field {name} is absent or null in all {decoded} sampled events");
-        let source = source.to_string();
-        let near = nearest(&source, &paths).filter(|near| *near != source);
-        let help = near.map(|near| format!("the events have `{near}`"));
-        Finding::warning(format!("stream {}", stream.name), Problem { message, help })
-    });
-    findings.collect()
-}
-
 /// `partitioned = true` is taken on trust when running; here the sample can contradict it.
-fn scattered_identity(
-    stream: &Stream,
-    shape: &Shape,
-    sample: &Sample,
-    registry: Option<&Registry>,
-) -> Option<Finding> {
+fn scattered_identity(shape: &Shape, sample: &Sample, decoder: &mut Decoder) -> Option<Problem> {
     shape.rollup.repeats.as_ref().filter(|repeats| repeats.partitioned)?;
-    let (mut homes, mut scattered) = (HashMap::new(), 0);
-    decode_all(stream, stream.fields.clone(), sample, registry, |position, row| {
-        let values = || shape.identity_fields.iter().map(|field| row.get(*field));
-        let event = crate::core::expr::Event { row, is_repeat: false };
-        let passes = shape.rollup.condition.iter().all(|it| matches!(it.holds(event), Ok(true)));
-        if passes && values().all(|value| value != Value::Null) {
-            let mut identity = Vec::new();
-            values().for_each(|value| push_key_value(&mut identity, value));
-            let (partition, _) = sample.places[position];
-            scattered += usize::from(*homes.entry(identity).or_insert(partition) != partition);
-        }
-    });
-    let text = Problem::new(format!(
+    let (mut homes, mut scattered, mut row) = (HashMap::new(), 0, decoder.new_row());
+    for (record, (partition, _)) in sample.records.iter().zip(&sample.places) {
+        // The trial has told of records that can't be decoded.
+        let _ = decoder.for_each_row(record, &mut row, |row| {
+            if let Some(identity) = identity_of(shape, Event { row, is_repeat: false }) {
+                scattered += usize::from(*homes.entry(identity).or_insert(partition) != partition);
+            }
+        });
+    }
+    let problem = Problem::new(format!(
         "`repeats` has `partitioned = true`, but {scattered} sampled events have the `by` values \
          of one on another partition, so repeats would be missed"
-    ))
-    .help(
-        "key the topic so that one \
-         identity stays on one partition",
-    );
-    (scattered > 0).then(|| Finding::problem(format!("rollup {}", shape.name()), text))
+    ));
+    (scattered > 0)
+        .then(|| problem.help("key the topic so that one identity stays on one partition"))
+}
+
+/// None unless the event passes `where` and has all of the `by` values.
+fn identity_of(shape: &Shape, event: Event<'_>) -> Option<Vec<u8>> {
+    let passes = shape.rollup.condition.iter().all(|it| matches!(it.holds(event), Ok(true)));
+    let mut identity = passes.then(Vec::new)?;
+    for field in &shape.identity_fields {
+        let value = shape.rollup.values[*field].eval(event).ok().filter(|it| *it != Value::Null)?;
+        push_key_value(&mut identity, value);
+    }
+    Some(identity)
 }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::commands::run::Lookout;
+use crate::commands::survey::Survey;
 use crate::config::{Plan, Stream};
 use crate::core::problem::Problem;
 use crate::error::{Error, Result};
@@ -76,21 +77,40 @@ pub async fn services(plan: &Plan, sample_size: u32) -> Result<Vec<Finding>> {
 
     let inspector = Inspector::new(&plan.kafka, Isolation::Committed)?;
     let mut readable_topics = Vec::new();
-    for stream in plan.streams.iter().filter(|stream| !stream.rollups.is_empty()) {
-        let registry = registry.as_ref().map(|it| it.for_sample(&stream.topic));
-        let checked = check_stream(plan, stream, &inspector, registry.as_ref(), sample_size).await;
-        match checked {
-            Ok(more) => {
-                findings.extend(more);
-                readable_topics.push(stream.topic.as_str());
+    'streams: for stream in plan.streams.iter().filter(|stream| !stream.rollups.is_empty()) {
+        let mut survey = Survey::new(&stream.fields);
+        for topic in stream.topics.iter().map(|topic| &**topic) {
+            let registry = registry.as_ref().map(|it| it.for_sample(topic));
+            let checked = async {
+                let sample = Sample::take(&plan.kafka, topic, sample_size).await?;
+                let mut findings = describe_topic(stream, topic, &sample, &inspector).await;
+                if !sample.records.is_empty() {
+                    let registry = registry.as_ref();
+                    findings.extend(
+                        events::try_topic(stream, topic, &sample, registry, &mut survey).await?,
+                    );
+                    findings.extend(
+                        load::estimate(plan, stream, topic, &sample, &inspector, registry).await?,
+                    );
+                }
+                Ok(findings)
+            };
+            match checked.await {
+                Ok(more) => {
+                    findings.extend(more);
+                    readable_topics.push(topic);
+                }
+                // Every other topic would wait only to say the same.
+                Err(Error::Kafka(error @ kafka::Error::Denied(_))) => {
+                    findings.push(Finding::problem("kafka", error.problem()));
+                    break 'streams;
+                }
+                Err(error) => {
+                    findings.push(Finding::problem(format!("stream {}", stream.name), error))
+                }
             }
-            // Every other topic would wait only to say the same.
-            Err(Error::Kafka(error @ kafka::Error::Denied(_))) => {
-                findings.push(Finding::problem("kafka", error.problem()));
-                break;
-            }
-            Err(error) => findings.push(Finding::problem(format!("stream {}", stream.name), error)),
         }
+        findings.extend(events::surveyed(stream, &survey));
     }
     if !readable_topics.is_empty() {
         let store = Store::open_existing(&plan.database)?;
@@ -112,15 +132,21 @@ pub async fn services(plan: &Plan, sample_size: u32) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-async fn check_stream(
-    plan: &Plan,
+/// It names the topic only if the stream has several.
+fn subject(kind: &str, name: &str, stream: &Stream, topic: &str) -> String {
+    match stream.topics.len() {
+        1 => format!("{kind} {name}"),
+        _ => format!("{kind} {name} on {topic}"),
+    }
+}
+
+async fn describe_topic(
     stream: &Stream,
+    topic: &str,
+    sample: &Sample,
     inspector: &Inspector,
-    registry: Option<&Registry>,
-    sample_size: u32,
-) -> Result<Vec<Finding>> {
-    let sample = Sample::take(&plan.kafka, &stream.topic, sample_size).await?;
-    let (subject, topic) = (format!("stream {}", stream.name), &stream.topic);
+) -> Vec<Finding> {
+    let subject = format!("stream {}", stream.name);
     let (partitions, events) = (sample.bounds.len(), sample.records.len());
     let mut findings = vec![match events {
         0 => {
@@ -128,7 +154,7 @@ async fn check_stream(
         }
         _ => Finding::ok(
             subject,
-            format!("read {events} events of {topic} (partitions: {partitions})"),
+            format!("read {events} records of {topic} (partitions: {partitions})"),
         ),
     }];
     if inspector.is_compacted(topic, Duration::ZERO).await == Some(true) {
@@ -145,9 +171,5 @@ async fn check_stream(
             Finding::warning(format!("rollup {}", rollup.name), text)
         }));
     }
-    if events > 0 {
-        findings.extend(events::try_sample(stream, &sample, registry).await?);
-        findings.extend(load::estimate(plan, stream, &sample, inspector, registry).await?);
-    }
-    Ok(findings)
+    findings
 }

@@ -51,7 +51,7 @@ impl Stage {
         let env = |name: &str| std::env::var(name).ok().filter(|_| name.starts_with("TALLYFOLD_"));
         let mut plan = config::parse(&text, "the example", folder.path(), env).map_err(Box::new)?;
 
-        let topics = plan.streams.iter().map(|stream| stream.topic.as_str());
+        let topics = plan.streams.iter().map(|stream| &*stream.topics[0]);
         let brokers = start_embedded_brokers(1, topics, PARTITIONS)?;
         plan.kafka.brokers.clone_from(&brokers);
         plan.flush.interval = Duration::from_millis(200);
@@ -111,7 +111,7 @@ impl<'a> Source<'a> {
         let mut outlets = HashMap::new();
         for stream in &stage.plan.streams {
             let encoder = Encoder::new(&stream.encoding).map_err(Error::failed)?;
-            let publisher = Publisher::connect(&stage.plan.kafka, &stream.topic)?;
+            let publisher = Publisher::connect(&stage.plan.kafka, &stream.topics[0])?;
             outlets.insert(stream.name.as_str(), (encoder, publisher));
         }
         let (generator, ledger) = (Generator::seeded(), Ledger::default());

@@ -57,12 +57,10 @@ pub fn choose(profiles: Vec<Profile>) -> Vec<(Profile, Use)> {
 
 /// A field's `from` has no way to spell these.
 fn can_be_declared(profile: &Profile) -> bool {
-    let is_unspeakable = |step: &String| {
-        step.is_empty()
-            || step.contains("${")
-            || step.contains(|it: char| it == '.' || it.is_control())
-    };
-    !profile.leaf.path[0].starts_with('$') && !profile.leaf.path.iter().any(is_unspeakable)
+    let path = profile.leaf.path.to_string();
+    profile.leaf.path.to_element().is_empty()
+        && !path.contains("${")
+        && !path.contains(char::is_control)
 }
 
 /// A number is a time if nearly all its values fit one unit, and its name or its nearness to the

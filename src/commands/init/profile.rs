@@ -11,7 +11,7 @@ use crate::core::decode::{
     describe_schemas,
 };
 use crate::core::problem::Problem;
-use crate::core::value::{Field, FieldType, MAX_FIELDS, Row, Source, Value};
+use crate::core::value::{Field, FieldType, MAX_FIELDS, Path, Row, Value};
 use crate::error::{Error, Result};
 use crate::services::registry::Registry;
 
@@ -85,7 +85,7 @@ pub async fn of_records(
         let mut row = Row::new(profiles.len());
         for record in records.iter().filter(|record| record.payload.is_some()) {
             match decoder.decode(record, &mut row) {
-                Ok(()) => {
+                Ok(_) => {
                     (0..).zip(&mut *profiles).for_each(|(at, it)| it.note(row.get(at), record));
                 }
                 Err(Undecoded::Bad(cause)) => last_cause = Some(cause),
@@ -102,7 +102,7 @@ pub async fn of_records(
 /// A path takes the type that most events give it: one malformed value must not turn a number or
 /// a time into text. Numbers widen to hold each other.
 fn merge(descriptions: impl Iterator<Item = Description>) -> Vec<Profile> {
-    let mut by_path: IndexMap<Vec<String>, Vec<(Leaf, usize)>> = IndexMap::new();
+    let mut by_path: IndexMap<Path, Vec<(Leaf, usize)>> = IndexMap::new();
     for leaf in descriptions.flat_map(|description| description.leaves) {
         if by_path.len() < MAX_LEAVES || by_path.contains_key(&leaf.path) {
             let kinds = by_path.entry(leaf.path.clone()).or_default();
@@ -112,6 +112,7 @@ fn merge(descriptions: impl Iterator<Item = Description>) -> Vec<Profile> {
             }
         }
     }
+    by_path.retain(|path, _| path.to_element().is_empty());
     let profiles = by_path.into_values().filter_map(|kinds| {
         let typed = || kinds.iter().filter(|(leaf, _)| leaf.field_type.is_some());
         let (mut leaf, most) = typed().max_by_key(|(_, events)| *events)?.clone();
@@ -139,9 +140,8 @@ fn merge(descriptions: impl Iterator<Item = Description>) -> Vec<Profile> {
 impl Profile {
     fn field(&self) -> Field {
         Field {
-            source: Source::Path(self.leaf.path.clone()),
             time_zone: self.leaf.needs_time_zone.then_some(TimeZone::UTC),
-            ..Field::new(&self.leaf.path.join("."), self.field_type)
+            ..Field::at(self.leaf.path.clone(), self.field_type)
         }
     }
 
@@ -170,7 +170,7 @@ impl Profile {
     /// Whether its last name has one of these words, in snake_case, kebab-case or camelCase.
     pub fn is_named(&self, words: &[&str]) -> bool {
         let (mut spaced, mut was_lower) = (String::new(), false);
-        for letter in self.leaf.path.last().map_or("", String::as_str).chars() {
+        for letter in self.leaf.path.keys().next_back().unwrap_or_default().chars() {
             spaced.extend((was_lower && letter.is_uppercase()).then_some(' '));
             spaced.extend(letter.to_lowercase());
             was_lower = letter.is_lowercase();

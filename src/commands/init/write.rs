@@ -103,7 +103,7 @@ pub fn stream_and_rollup(topic: &Topic<'_>, format: Format, chosen: Vec<(Profile
     let mut measures = vec![(unique(&mut columns, "events"), "count(*)".to_owned())];
     let (mut time, mut keys, mut fields, mut unused) = (None, Vec::new(), Vec::new(), Vec::new());
     for (profile, usage) in &chosen {
-        let name = unique(&mut columns, &profile.leaf.path.join("_"));
+        let name = unique(&mut columns, &Vec::from_iter(profile.leaf.path.keys()).join("_"));
         let declaration = declaration(&name, profile, *usage);
         let functions: &[_] = match usage {
             Use::Sum => &[("total", "sum", "")],
@@ -172,7 +172,7 @@ pub fn stream_and_rollup(topic: &Topic<'_>, format: Format, chosen: Vec<(Profile
 fn declaration(name: &str, profile: &Profile, usage: Use) -> String {
     let is_optional = profile.may_be_null() && !matches!(usage, Use::Time | Use::Key);
     let field_type = format!("\"{}{}\"", profile.field_type, if is_optional { "?" } else { "" });
-    let path = profile.leaf.path.join(".");
+    let path = profile.leaf.path.to_string();
     let mut details = Vec::from_iter((path != name).then(|| format!("from = {}", quoted(&path))));
     if usage == Use::Key && profile.may_be_null() {
         details.push(match profile.field_type {

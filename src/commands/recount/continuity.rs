@@ -2,22 +2,41 @@
 //! [`Progress::obstacle`] and [`crate::core::progress::Anchor`], by which lanes go too.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Log;
-use crate::core::progress::{Bounds, LogId, Progress, Stop};
+use crate::core::progress::{Bounds, LogId, PartitionId, Progress, Stop};
 use crate::error::Result;
 
-/// A topic as it is now. It must be newer than the progress that it is compared with.
+/// A topic as it is now.
 pub struct Extent {
     pub id: LogId,
     /// Of every partition.
     pub bounds: Vec<Bounds>,
 }
 
-impl Extent {
+/// Those of the topics that some progress rows name. They are newer than the rows.
+pub struct Extents(BTreeMap<Arc<str>, Extent>);
+
+impl Extents {
+    pub async fn of(log: &mut impl Log, rows: &[Progress]) -> Result<Self> {
+        let mut extents = BTreeMap::new();
+        for topic in rows.iter().map(|row| &row.partition.topic) {
+            if !extents.contains_key(topic) {
+                extents.insert(topic.clone(), log.extent(topic).await?);
+            }
+        }
+        Ok(Self(extents))
+    }
+
+    pub fn log_of(&self, partition: &PartitionId) -> &LogId {
+        &self.0[&partition.topic].id
+    }
+
     /// A re-created topic may have fewer partitions.
-    pub fn bounds_of(&self, partition: i32) -> Bounds {
-        self.bounds.get(partition as usize).copied().unwrap_or(Bounds { start: 0, end: 0 })
+    pub fn bounds_of(&self, partition: &PartitionId) -> Bounds {
+        let bounds = self.0[&partition.topic].bounds.get(partition.number as usize);
+        bounds.copied().unwrap_or(Bounds { start: 0, end: 0 })
     }
 
     /// By partition, why counting can't go on from the stored offset.
@@ -25,21 +44,25 @@ impl Extent {
         &self,
         log: &mut impl Log,
         rows: &[Progress],
-    ) -> Result<BTreeMap<i32, Stop>> {
-        let (mut stops, mut anchors) = (BTreeMap::new(), Vec::new());
-        for row in rows {
-            let bounds = self.bounds_of(row.partition);
-            match row.obstacle(&self.id, bounds) {
-                Some(stop) => drop(stops.insert(row.partition, stop)),
-                None => anchors.extend(row.anchor_within(bounds).map(|anchor| (row, anchor))),
+    ) -> Result<BTreeMap<PartitionId, Stop>> {
+        let (mut stops, mut anchors) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+        for row @ Progress { partition, .. } in rows {
+            let bounds = self.bounds_of(partition);
+            if let Some(stop) = row.obstacle(self.log_of(partition), bounds) {
+                stops.insert(partition.clone(), stop);
+            } else if let Some(anchor) = row.anchor_within(bounds) {
+                anchors.entry(&partition.topic).or_default().push((row, anchor));
             }
         }
-        let wanted = anchors.iter().map(|(row, anchor)| (row.partition, anchor.offset));
-        let found = log.records_from(wanted.collect()).await?;
-        for (row, anchor) in anchors {
-            let (found, counted_to) = (found.get(&row.partition).copied(), row.next_offset);
-            if anchor.is_contradicted_by(found, counted_to, row.truncated_at.is_some()) {
-                stops.insert(row.partition, Stop::Truncated { counted_to, end: None });
+        for (topic, anchors) in anchors {
+            let wanted = anchors.iter().map(|(row, anchor)| (row.partition.number, anchor.offset));
+            let found = log.records_from(topic, wanted.collect()).await?;
+            for (row, anchor) in anchors {
+                let (found, counted_to) =
+                    (found.get(&row.partition.number).copied(), row.next_offset);
+                if anchor.is_contradicted_by(found, counted_to, row.truncated_at.is_some()) {
+                    stops.insert(row.partition.clone(), Stop::Truncated { counted_to, end: None });
+                }
             }
         }
         Ok(stops)

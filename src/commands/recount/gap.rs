@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::continuity::Extents;
 use super::{KafkaLog, Log};
 use crate::core::problem::Problem;
-use crate::core::progress::{Anchor, Bounds, Progress, Stop};
+use crate::core::progress::{Anchor, Bounds, PartitionId, Progress, Stop};
 use crate::core::rollup::{Bucketer, Doubt, Shape};
 use crate::core::value::amount;
 use crate::error::{Error, Result};
-use crate::services::store::{Books, Gap, Store};
+use crate::services::store::{Gap, Store};
 
 /// Where to go on in a log that does not say so itself.
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +23,7 @@ pub enum Resume {
 
 #[derive(Debug)]
 pub struct Resumed {
-    pub partition: i32,
+    pub partition: PartitionId,
     pub cause: &'static str,
     /// From the stored offset to the one at which counting goes on.
     pub offsets: Range<i64>,
@@ -43,10 +44,11 @@ pub async fn accept_gap(
     let (name, rollup) = (shape.name(), &shape.rollup);
     let seen = store.read(async |snapshot| snapshot.books(shape).await).await?;
 
-    let topic = log.extent().await?;
+    let topics = Extents::of(log, &seen.progress).await?;
     let mut moves = Vec::new();
-    for (partition, stop) in topic.obstacles(log, &seen.progress).await? {
-        let (row, bounds) = (&seen.progress[partition as usize], topic.bounds_of(partition));
+    for (partition, stop) in topics.obstacles(log, &seen.progress).await? {
+        let (row, bounds) =
+            (seen.row(&partition).expect("it has an obstacle"), topics.bounds_of(&partition));
         moves.push(find_gap(shape, log, row, &stop, bounds, from).await?);
     }
     if moves.is_empty() && seen.progress.iter().all(|row| row.stopped.is_none()) {
@@ -54,11 +56,12 @@ pub async fn accept_gap(
     }
 
     let mut lock = store.lock(shape).await?;
-    let Books { registration, progress: rows, .. } = &mut lock.books;
+    let books = &mut lock.books;
     let has_moved = |gap: &Resumed| {
-        rows.get(gap.partition as usize).is_none_or(|row| row.next_offset != gap.offsets.start)
+        books.row(&gap.partition).is_none_or(|row| row.next_offset != gap.offsets.start)
     };
-    if registration.generation != seen.registration.generation || moves.iter().any(has_moved) {
+    if books.registration.generation != seen.registration.generation || moves.iter().any(has_moved)
+    {
         return Err(Error::Failed(
             Problem::new(format!("{name} has moved meanwhile"))
                 .help("look at `tallyfold status`, and try again"),
@@ -66,13 +69,14 @@ pub async fn accept_gap(
     }
     let (mut bucketer, mut recorded) = (Bucketer::new(rollup), Vec::new());
     for gap in &moves {
-        let (row, offset) = (&mut rows[gap.partition as usize], gap.offsets.end);
+        let at = books.position(&gap.partition).expect("it has not moved");
+        let (row, offset) = (&mut books.progress[at], gap.offsets.end);
         // With nothing to read, no event may ever come to tell where the gap ends.
-        let until = (offset == topic.bounds_of(gap.partition).end).then_some(now_us);
+        let until = (offset == topics.bounds_of(&gap.partition).end).then_some(now_us);
         let last_bucket = until.map(|time| bucketer.bucket(time));
         rollup.miss_events(row, Doubt::Unread, offset, until);
         let record = Gap {
-            partition: gap.partition,
+            partition: row.key(),
             cause: gap.cause,
             offsets: gap.offsets.clone(),
             first_bucket: row.last_event_at.map(|time| bucketer.bucket(time)),
@@ -80,10 +84,11 @@ pub async fn accept_gap(
         };
         recorded.push((record, if gap.is_new_log { 0 } else { offset }));
         row.start_offset = if gap.is_new_log { offset } else { row.start_offset.min(offset) };
-        (row.log, row.next_offset, row.anchor) = (topic.id.clone(), offset, gap.anchor);
+        (row.log, row.next_offset, row.anchor) =
+            (topics.log_of(&gap.partition).clone(), offset, gap.anchor);
         (row.truncated_at, row.after_gap) = (None, last_bucket.is_none());
     }
-    rows.iter_mut().for_each(|row| (row.stopped, row.held_since) = (None, None));
+    books.progress.iter_mut().for_each(|row| (row.stopped, row.held_since) = (None, None));
     let effect = format!("went on past {}", amount(moves.len() as i64, "gap"));
     Ok(lock.commit_gaps(recorded, &effect, now_us).await.map(|()| moves)?)
 }
@@ -96,12 +101,12 @@ async fn find_gap(
     bounds: Bounds,
     from: Option<Resume>,
 ) -> Result<Resumed> {
-    let partition = row.partition;
+    let partition = &row.partition;
     let chosen = match from {
         Some(Resume::At(time)) if bounds.end > bounds.start => {
             let offsets = log
                 .inspector
-                .offsets_at(&shape.rollup.topic, &[partition], time.div_euclid(1000))
+                .offsets_at(&partition.topic, &[partition.number], time.div_euclid(1000))
                 .await?;
             Some(offsets[0].unwrap_or(bounds.end))
         }
@@ -117,8 +122,7 @@ async fn find_gap(
     let Some(offset) = offset else {
         return Err(Error::Usage(
             Problem::new(format!(
-                "{}/{partition}: {cause}, and this log may hold events that {} has already counted",
-                shape.rollup.topic,
+                "{partition}: {cause}, and this log may hold events that {} has already counted",
                 shape.name()
             ))
             .help("say where to go on, with `--from earliest`, `--from latest` or `--from TIME`"),
@@ -127,11 +131,22 @@ async fn find_gap(
     let before =
         if offset > bounds.start { record_from(log, partition, offset - 1).await? } else { None };
     let anchor = before.filter(|record| record.offset < offset);
-    Ok(Resumed { partition, cause, offsets: row.next_offset..offset, is_new_log, anchor })
+    Ok(Resumed {
+        partition: partition.clone(),
+        cause,
+        offsets: row.next_offset..offset,
+        is_new_log,
+        anchor,
+    })
 }
 
-async fn record_from(log: &mut KafkaLog, partition: i32, offset: i64) -> Result<Option<Anchor>> {
-    Ok(log.records_from([(partition, offset)].into()).await?.remove(&partition))
+async fn record_from(
+    log: &mut KafkaLog,
+    partition: &PartitionId,
+    offset: i64,
+) -> Result<Option<Anchor>> {
+    let found = log.records_from(&partition.topic, [(partition.number, offset)].into()).await?;
+    Ok(found.into_values().next())
 }
 
 /// The first offset whose record is not the one that was counted. A log is cut by a new leader, so
@@ -144,7 +159,7 @@ async fn find_cut(log: &mut KafkaLog, row: &Progress, bounds: Bounds) -> Result<
         Some(anchor) => {
             while low < high {
                 let middle = low.midpoint(high);
-                match record_from(log, row.partition, middle).await? {
+                match record_from(log, &row.partition, middle).await? {
                     Some(found) if found.epoch <= anchor.epoch => {
                         low = (found.offset + 1).min(high)
                     }

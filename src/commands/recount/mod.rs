@@ -29,11 +29,12 @@ use crate::core::budget::Budget;
 use crate::core::decode::Record;
 use crate::core::fold::Lane;
 use crate::core::problem::Problem;
-use crate::core::progress::{Anchor, Stop};
+use crate::core::progress::{Anchor, PartitionId, Stop};
 use crate::core::rollup::Shape;
 use crate::error::{Error, Result};
 use crate::services::store::{self, Books, Layout, Store};
 use compare::{Comparison, HeldTable};
+use continuity::Extents;
 use coverage::Coverage;
 use pass::{Pass, StoredState};
 use replay::Replay;
@@ -45,24 +46,26 @@ const ATTEMPTS: usize = 4;
 
 /// One stream's records. The simulation has its own.
 pub trait Log {
-    fn extent(&mut self) -> impl Future<Output = Result<Extent>>;
+    fn extent(&mut self, topic: &str) -> impl Future<Output = Result<Extent>>;
 
     /// For each partition, its first record at or past the offset, if it has one.
     fn records_from(
         &mut self,
+        topic: &str,
         offsets: BTreeMap<i32, i64>,
     ) -> impl Future<Output = Result<BTreeMap<i32, Anchor>>>;
 
     /// Folds what it still holds of each partition's range into the lanes that `sink` gives.
     fn replay(
         &mut self,
-        ranges: BTreeMap<i32, Range<i64>>,
+        ranges: BTreeMap<PartitionId, Range<i64>>,
         sink: &mut impl Sink,
     ) -> impl Future<Output = Result<()>>;
 
     /// Folds records that are at hand.
     fn fold(
         &mut self,
+        topic: &str,
         records: &[impl Record],
         lanes: &mut [&mut Lane],
         now_us: i64,
@@ -70,7 +73,7 @@ pub trait Log {
 }
 
 pub trait Sink {
-    fn lanes(&mut self, partition: i32) -> Vec<&mut Lane>;
+    fn lanes(&mut self, partition: &PartitionId) -> Vec<&mut Lane>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -178,12 +181,10 @@ async fn catch_up(
 
 /// Fails if the records below the stored offsets are no longer those that were counted.
 async fn confirm(log: &mut impl Log, shape: &Shape, books: &Books) -> Result<()> {
-    let stops = log.extent().await?.obstacles(log, &books.progress).await?;
+    let stops = Extents::of(log, &books.progress).await?.obstacles(log, &books.progress).await?;
     // Retention only leaves less to recount.
     match stops.into_iter().find(|(_, stop)| !matches!(stop, Stop::Deleted { .. })) {
-        Some((at, stop)) => {
-            Err(Error::Failed(stop.describe(shape.name(), &shape.rollup.topic, at)))
-        }
+        Some((at, stop)) => Err(Error::Failed(stop.describe(shape.name(), &at))),
         None => Ok(()),
     }
 }

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use indexmap::IndexSet;
+
 use super::rows::RecountedRows;
 use super::{Action, Options};
 use crate::core::budget::Budget;
 use crate::core::fold::{BucketSum, Lane, Purpose};
-use crate::core::progress::{Checkpoint, Progress, Tally};
+use crate::core::progress::{Checkpoint, PartitionId, Progress, Tally};
 use crate::core::rollup::{Doubt, RepeatMemory, Shape, micros};
 use crate::error::Result;
 use crate::services::spill::Spill;
@@ -36,12 +38,13 @@ pub struct Pass {
     pub target: StoredState,
     /// As the lanes have it.
     expired_before: Option<i64>,
-    pub lanes: BTreeMap<i32, Lane>,
+    pub lanes: BTreeMap<PartitionId, Lane>,
     /// The verdicts that the lanes have gone by.
     pub obeyed: VerdictSums,
     repeat_budget: Arc<Budget>,
-    /// By partition, the repeat memories that wait on disk for their turn.
+    /// The repeat memories that wait on disk for their turn, each in its partition's queue.
     parked: Spill,
+    queues: IndexSet<PartitionId>,
     /// Its partitions' repeat memories have not all fitted at once.
     pub takes_turns: bool,
     pub rows: RecountedRows,
@@ -53,7 +56,7 @@ pub struct Sums {
     pub buckets: BTreeMap<i64, BucketSum>,
     pub doubts: BTreeMap<i64, Doubt>,
     /// By partition. Stored rejects are filtered in it.
-    pub tallies: BTreeMap<i32, Tally>,
+    pub tallies: BTreeMap<PartitionId, Tally>,
 }
 
 /// All that a finished pass knows, but for its rows.
@@ -90,6 +93,7 @@ impl Pass {
             obeyed: VerdictSums::default(),
             repeat_budget: repeat_budget.clone(),
             parked: Spill::default(),
+            queues: IndexSet::new(),
             takes_turns: false,
             rows: RecountedRows::new(shape),
             sums: Sums::default(),
@@ -101,8 +105,8 @@ impl Pass {
     /// Aims at a later state. If what was counted so far does not lead there, as after a restore,
     /// it gives that state back.
     pub fn follow(&mut self, later: StoredState) -> std::result::Result<(), Box<StoredState>> {
-        let continues = |(partition, lane): (&i32, &Lane)| {
-            let row = later.books.progress.get(*partition as usize);
+        let continues = |(partition, lane): (&PartitionId, &Lane)| {
+            let row = later.books.row(partition);
             row.is_some_and(|row| row.next_offset >= lane.next_offset())
         };
         let (was, now) = (&self.target.books.registration, &later.books.registration);
@@ -120,16 +124,16 @@ impl Pass {
     }
 
     /// What is still to be read.
-    pub fn ranges(&self) -> impl Iterator<Item = (i32, Range<i64>)> {
+    pub fn ranges(&self) -> impl Iterator<Item = (&PartitionId, Range<i64>)> {
         let rows = self.target.books.progress.iter();
-        rows.map(|row| (row.partition, self.lanes[&row.partition].next_offset()..row.next_offset))
+        rows.map(|row| (&row.partition, self.lanes[&row.partition].next_offset()..row.next_offset))
     }
 
     /// Merges what a lane has folded into the whole, so that no key is held many times.
-    pub fn absorb(&mut self, partition: i32) {
-        let Some(batch) = self.lanes.get_mut(&partition).map(Lane::seal) else { return };
+    pub fn absorb(&mut self, partition: &PartitionId) {
+        let Some(batch) = self.lanes.get_mut(partition).map(Lane::seal) else { return };
         self.rows.add(&batch);
-        *self.sums.tallies.entry(partition).or_default() += batch.tally;
+        *self.sums.tallies.entry(batch.partition).or_default() += batch.tally;
         self.sums.doubts.extend(batch.doubts);
         for (bucket, sum) in batch.buckets {
             *self.sums.buckets.entry(bucket).or_default() += sum;
@@ -140,15 +144,17 @@ impl Pass {
     pub fn park(&mut self) -> Result<()> {
         for (partition, lane) in &mut self.lanes {
             if let Some(memory) = lane.repeat_memory() {
-                memory.unload(|piece| self.parked.push(*partition as usize, &piece))?;
+                let (queue, _) = self.queues.insert_full(partition.clone());
+                memory.unload(|piece| self.parked.push(queue, &piece))?;
             }
         }
         Ok(())
     }
 
-    pub fn unpark(&mut self, partition: i32) -> Result<()> {
-        while let Some(pieces) = self.parked.pop::<Vec<u8>>(partition as usize)? {
-            let memory = self.lanes.get_mut(&partition).and_then(Lane::repeat_memory);
+    pub fn unpark(&mut self, partition: &PartitionId) -> Result<()> {
+        let (queue, _) = self.queues.insert_full(partition.clone());
+        while let Some(pieces) = self.parked.pop::<Vec<u8>>(queue)? {
+            let memory = self.lanes.get_mut(partition).and_then(Lane::repeat_memory);
             memory
                 .into_iter()
                 .for_each(|memory| pieces.iter().for_each(|piece| memory.load(piece)));
@@ -158,7 +164,7 @@ impl Pass {
 
     /// It must have arrived at its target.
     pub fn finish(mut self) -> (Recounted, RecountedRows) {
-        Vec::from_iter(self.lanes.keys().copied()).into_iter().for_each(|it| self.absorb(it));
+        Vec::from_iter(self.lanes.keys().cloned()).iter().for_each(|it| self.absorb(it));
         let (StoredState { books, verdicts }, read) = (self.target, self.sums.tally());
         // No partition gives more than the service has read of it, so the sums can stand for each.
         let has_all_events = read.read() == books.tally().read();
@@ -170,8 +176,13 @@ impl Pass {
     fn add_lanes(&mut self) {
         let Books { registration, progress, .. } = &self.target.books;
         for row in progress {
-            self.lanes.entry(row.partition).or_insert_with(|| {
-                let start = Progress::beginning(row.partition, &row.log, row.start_offset);
+            self.lanes.entry(row.partition.clone()).or_insert_with(|| {
+                let start = Progress::beginning(
+                    row.partition.clone(),
+                    row.topic_number,
+                    &row.log,
+                    row.start_offset,
+                );
                 let from = Checkpoint {
                     expired_before: self.expired_before,
                     ..registration.checkpoint(start)

@@ -13,8 +13,11 @@ use crate::services::store::{Changes, Span, Store};
 /// Gives the buckets that the new table has. If this is cut short, the service fills in the rest.
 pub async fn refill(plan: &Plan, store: &Store, shape: &Arc<Shape>, effect: &str) -> Result<Span> {
     let inspector = Inspector::new(&plan.kafka, Isolation::Uncommitted)?;
-    let topic = run::beginning(plan, &inspector, &shape.rollup).await?;
-    store.start_over(shape, &topic, effect, now_us()).await?;
+    let mut topics = Vec::new();
+    for topic in &shape.rollup.topics {
+        topics.push(run::beginning(plan, &inspector, &shape.rollup, topic).await?);
+    }
+    store.start_over(shape, &topics, effect, now_us()).await?;
     store.prepare(shape, Changes::Command, now_us()).await?;
     let stream =
         Stream { rollups: vec![shape.rollup.clone()], ..plan.stream_of(&shape.rollup).clone() };

@@ -7,20 +7,20 @@ use std::sync::Arc;
 use super::pass::Pass;
 use super::{Log, Sink};
 use crate::core::fold::Lane;
-use crate::core::progress::Stop;
+use crate::core::progress::{PartitionId, Stop};
 use crate::core::rollup::Rollup;
 use crate::error::{Error, Result};
 use crate::services::store::{Snapshot, Store};
 
 /// What a verdict takes in a lane's map.
-const VERDICT_BYTES: usize = 32;
+const VERDICT_BYTES: usize = 48;
 
 /// Of `max_bytes`, half is for the passes' rows, a quarter for their lanes, and an eighth for verdicts.
 pub struct Replay<'a> {
     passes: &'a mut [Pass],
     max_bytes: usize,
     lane_bytes: usize,
-    last_partition: i32,
+    last_partition: PartitionId,
     outcome: Result<()>,
 }
 
@@ -31,7 +31,7 @@ impl<'a> Replay<'a> {
             passes,
             max_bytes,
             lane_bytes: max_bytes / 4 / lanes.max(1),
-            last_partition: 0,
+            last_partition: PartitionId::default(),
             outcome: Ok(()),
         }
     }
@@ -46,11 +46,11 @@ impl<'a> Replay<'a> {
     ) -> Result<()> {
         loop {
             let mut ranges = self.next_ranges();
-            let Some(&first) = ranges.keys().next() else { return Ok(()) };
+            let Some(first) = ranges.keys().next().cloned() else { return Ok(()) };
             let takes_turns = self.passes.iter().any(|pass| pass.takes_turns);
             if takes_turns {
                 ranges.retain(|partition, _| *partition == first);
-                self.passes.iter_mut().try_for_each(|pass| pass.unpark(first))?;
+                self.passes.iter_mut().try_for_each(|pass| pass.unpark(&first))?;
             }
             match &mut held {
                 Some(snapshot) => self.load_verdicts(snapshot, &mut ranges).await?,
@@ -64,11 +64,7 @@ impl<'a> Replay<'a> {
             std::mem::replace(&mut self.outcome, Ok(()))?;
             let lacked_memory = self.end_ranges(&ranges);
             if let Some((rollup, at)) = lacked_memory.as_ref().filter(|_| takes_turns) {
-                return Err(Error::Failed(Stop::RepeatMemoryFull.describe(
-                    &rollup.name,
-                    &rollup.topic,
-                    *at,
-                )));
+                return Err(Error::Failed(Stop::RepeatMemoryFull.describe(&rollup.name, at)));
             }
             for pass in self.passes.iter_mut().filter(|_| takes_turns || lacked_memory.is_some()) {
                 pass.takes_turns = true;
@@ -77,10 +73,10 @@ impl<'a> Replay<'a> {
         }
     }
 
-    fn next_ranges(&self) -> BTreeMap<i32, Range<i64>> {
-        let mut ranges = BTreeMap::<i32, Range<i64>>::new();
+    fn next_ranges(&self) -> BTreeMap<PartitionId, Range<i64>> {
+        let mut ranges = BTreeMap::<PartitionId, Range<i64>>::new();
         for (partition, range) in self.passes.iter().flat_map(Pass::ranges) {
-            let shared = ranges.entry(partition).or_insert(range.clone());
+            let shared = ranges.entry(partition.clone()).or_insert(range.clone());
             *shared = shared.start.min(range.start)..shared.end.min(range.end);
         }
         ranges.retain(|_, range| !range.is_empty());
@@ -91,22 +87,22 @@ impl<'a> Replay<'a> {
     async fn load_verdicts(
         &mut self,
         snapshot: &mut Snapshot,
-        ranges: &mut BTreeMap<i32, Range<i64>>,
+        ranges: &mut BTreeMap<PartitionId, Range<i64>>,
     ) -> Result<()> {
         let with_any =
-            |pass: &Pass| ranges.keys().filter(|it| pass.target.verdicts.has_any(**it)).count();
+            |pass: &Pass| ranges.keys().filter(|it| pass.target.verdicts.has_any(it)).count();
         let lanes: usize = self.passes.iter().map(with_any).sum();
         let most = (self.max_bytes / 8 / VERDICT_BYTES / lanes.max(1)).max(1);
         for pass in self.passes.iter_mut() {
             for (partition, range) in
-                ranges.iter_mut().filter(|(it, _)| pass.target.verdicts.has_any(**it))
+                ranges.iter_mut().filter(|(it, _)| pass.target.verdicts.has_any(it))
             {
-                let Some(lane) = pass.lanes.get_mut(partition) else { continue };
+                let key = pass.target.books.registration.key_of(partition);
+                let Some((lane, key)) = pass.lanes.get_mut(partition).zip(key) else { continue };
                 let offsets = lane.next_offset()..range.end;
-                let verdicts =
-                    snapshot.verdicts(pass.shape.name(), *partition, offsets, most).await?;
-                if let Some((last, _)) =
-                    verdicts.last_key_value().filter(|_| verdicts.len() == most)
+                let verdicts = snapshot.verdicts(pass.shape.name(), key, offsets, most).await?;
+                if let Some(((last, _), _)) =
+                    verdicts.last_key_value().filter(|_| verdicts.len() >= most)
                 {
                     range.end = last + 1;
                 }
@@ -117,18 +113,21 @@ impl<'a> Replay<'a> {
     }
 
     /// Tells of a rollup and partition that stopped short for lack of repeat memory.
-    fn end_ranges(&mut self, ranges: &BTreeMap<i32, Range<i64>>) -> Option<(Arc<Rollup>, i32)> {
+    fn end_ranges(
+        &mut self,
+        ranges: &BTreeMap<PartitionId, Range<i64>>,
+    ) -> Option<(Arc<Rollup>, PartitionId)> {
         let mut lacked_memory = None;
         for pass in self.passes.iter_mut() {
             for (partition, range) in ranges {
                 let Some(lane) = pass.lanes.get_mut(partition) else { continue };
                 lane.reach(range.end);
-                lacked_memory =
-                    lacked_memory.or(lane.stop().map(|_| (pass.shape.rollup.clone(), *partition)));
+                lacked_memory = lacked_memory
+                    .or(lane.stop().map(|_| (pass.shape.rollup.clone(), partition.clone())));
                 lane.resume();
                 let obeyed = lane.obey(BTreeMap::new());
-                for (offset, verdict) in obeyed.range(..lane.next_offset()) {
-                    pass.obeyed.add(*partition, *offset, *verdict);
+                for ((offset, _), verdict) in obeyed.range(..(lane.next_offset(), None)) {
+                    pass.obeyed.add(partition, *offset, *verdict);
                 }
             }
         }
@@ -136,12 +135,9 @@ impl<'a> Replay<'a> {
     }
 
     fn keep_within_budget(&mut self) -> Result<()> {
-        let (partition, mut has_grown) = (self.last_partition, false);
+        let (partition, mut has_grown) = (&self.last_partition, false);
         for pass in self.passes.iter_mut() {
-            if pass
-                .lanes
-                .get(&partition)
-                .is_some_and(|lane| lane.unsealed_bytes() > self.lane_bytes)
+            if pass.lanes.get(partition).is_some_and(|lane| lane.unsealed_bytes() > self.lane_bytes)
             {
                 pass.absorb(partition);
                 has_grown = true;
@@ -161,12 +157,12 @@ impl<'a> Replay<'a> {
 }
 
 impl Sink for Replay<'_> {
-    fn lanes(&mut self, partition: i32) -> Vec<&mut Lane> {
+    fn lanes(&mut self, partition: &PartitionId) -> Vec<&mut Lane> {
         if self.outcome.is_ok() {
             self.outcome = self.keep_within_budget();
         }
-        self.last_partition = partition;
+        self.last_partition.clone_from(partition);
         let passes = self.passes.iter_mut().filter(|_| self.outcome.is_ok());
-        passes.filter_map(|pass| pass.lanes.get_mut(&partition)).collect()
+        passes.filter_map(|pass| pass.lanes.get_mut(partition)).collect()
     }
 }

@@ -13,7 +13,7 @@ use super::sheet::{Entry, show};
 use super::show_bucket;
 use crate::config::Plan;
 use crate::core::problem::Problem;
-use crate::core::progress::{LogId, Progress, Tally};
+use crate::core::progress::{LogId, PartitionId, Progress, Tally};
 use crate::core::rollup::{Rollup, Shape};
 use crate::error::Result;
 use crate::services::clock::now_us;
@@ -36,7 +36,9 @@ pub struct Status {
 #[derive(Serialize)]
 pub struct RollupStatus {
     pub rollup: String,
+    /// The first of `topics`.
     pub topic: String,
+    pub topics: Vec<String>,
     pub state: State,
     /// Why it is [`State::NotStarted`], [`State::Mismatched`] or [`State::Damaged`].
     pub problem: Option<Problem>,
@@ -90,6 +92,7 @@ pub struct PartialCause {
 
 #[derive(Serialize)]
 pub struct PartitionStatus {
+    pub topic: String,
     pub partition: i32,
     /// `None`: the rollup has not met it yet.
     pub next_offset: Option<i64>,
@@ -110,7 +113,7 @@ struct FromBooks {
 type Ends = (LogId, Vec<Option<i64>>);
 
 pub async fn read(plan: &Plan, store: &Store, inspector: &Inspector) -> Result<Status> {
-    let topics: BTreeSet<_> = plan.rollups().map(|rollup| rollup.topic.as_str()).collect();
+    let topics = plan.topics();
     let from_kafka = async { Ok(join_all(topics.iter().map(|name| ends(inspector, name))).await) };
     let from_database = async {
         let (mut snapshot, mut all) = (store.snapshot().await?, Vec::new());
@@ -125,9 +128,8 @@ pub async fn read(plan: &Plan, store: &Store, inspector: &Inspector) -> Result<S
     let ends: BTreeMap<_, _> = topics.into_iter().zip(ends).collect();
     // An idle partition's progress is written every few seconds.
     let fresh_seconds = 10.0 + 3.0 * plan.flush.interval.as_secs_f64();
-    let describe = |(rollup, stored): (&Arc<Rollup>, _)| {
-        summary(rollup, stored, &ends[&*rollup.topic], now_us, fresh_seconds)
-    };
+    let describe =
+        |(rollup, stored): (&Arc<Rollup>, _)| summary(rollup, stored, &ends, now_us, fresh_seconds);
     Ok(Status {
         database: plan.database.describe(),
         rollups: plan.rollups().zip(stored).map(describe).collect(),
@@ -186,16 +188,24 @@ impl PartialBuckets {
 fn summary(
     rollup: &Rollup,
     stored: FromBooks,
-    from_kafka: &kafka::Result<Ends>,
+    from_kafka: &BTreeMap<Arc<str>, kafka::Result<Ends>>,
     now_us: i64,
     fresh_seconds: f64,
 ) -> RollupStatus {
-    let (rows, ends) = (&stored.progress, from_kafka.as_ref().ok());
-    // A topic that was re-created may have fewer partitions than there are rows.
-    let count = ends.map_or(rows.len(), |(_, ends)| ends.len());
-    let partitions: Vec<_> =
-        (0..count).map(|at| partition(rollup, at, rows.get(at), from_kafka)).collect();
-    let caught_up_at = (0..count).map(|at| rows.get(at)?.caught_up_at).min().flatten();
+    let (rows, mut partitions, mut caught_up) = (&stored.progress, Vec::new(), Vec::new());
+    for topic in &rollup.topics {
+        let its = Vec::from_iter(rows.iter().filter(|row| row.partition.topic == *topic));
+        // A topic that was re-created may have fewer partitions than there are rows.
+        let count = from_kafka[topic].as_ref().map_or(its.len(), |(_, ends)| ends.len());
+        for at in 0..count {
+            let (id, row) = (PartitionId::new(topic, at as i32), its.get(at).copied());
+            partitions.push(partition(rollup, &id, row, &from_kafka[topic]));
+            caught_up.push(row.and_then(|row| row.caught_up_at));
+        }
+        caught_up.extend((count == 0).then_some(None));
+    }
+    let unknown_lag = rollup.topics.iter().any(|it| from_kafka[it].is_err()).then_some(None);
+    let caught_up_at = caught_up.into_iter().min().flatten();
     let freshness_seconds = caught_up_at.map(|at| ((now_us - at).max(0) / 1000) as f64 / 1000.0);
     let state = match &stored.problem {
         Some((State::Damaged, _)) => State::Damaged,
@@ -212,10 +222,11 @@ fn summary(
     let Tally { counted, filtered, rejected, expired } = tally;
     RollupStatus {
         rollup: rollup.name.clone(),
-        topic: rollup.topic.clone(),
+        topic: rollup.topics[0].to_string(),
+        topics: rollup.topics.iter().map(Arc::to_string).collect(),
         state,
         problem: stored.problem.map(|(_, problem)| problem),
-        lag: ends.and_then(|_| partitions.iter().map(|partition| partition.lag).sum()),
+        lag: partitions.iter().map(|partition| partition.lag).chain(unknown_lag).sum(),
         freshness_seconds,
         events: Events { read: tally.read(), counted, filtered, rejected, expired },
         partial_buckets: PartialBuckets::of(
@@ -229,20 +240,21 @@ fn summary(
 
 fn partition(
     rollup: &Rollup,
-    at: usize,
+    partition: &PartitionId,
     row: Option<&Progress>,
     from_kafka: &kafka::Result<Ends>,
 ) -> PartitionStatus {
-    let (partition, ends) = (at as i32, from_kafka.as_ref().ok());
+    let (at, ends) = (partition.number as usize, from_kafka.as_ref().ok());
     // Seen here, it shows also while no process runs that would note it.
     let other_log = row.zip(ends).and_then(|(row, (log, _))| row.log.mismatch(log));
     let end = ends.filter(|_| other_log.is_none()).and_then(|(_, ends)| *ends.get(at)?);
-    let unnoted = other_log.map(|stop| stop.describe(&rollup.name, &rollup.topic, partition));
+    let unnoted = other_log.map(|stop| stop.describe(&rollup.name, partition));
     let deleted = from_kafka.as_ref().err().filter(|it| matches!(it, kafka::Error::NoTopic(_)));
     let unnoted = unnoted.or(deleted.map(kafka::Error::problem));
     let caught_up_at = row.and_then(|row| row.caught_up_at);
     PartitionStatus {
-        partition,
+        topic: partition.topic.to_string(),
+        partition: partition.number,
         next_offset: row.map(|row| row.next_offset),
         lag: row.zip(end).map(|(row, end)| (end - row.next_offset).max(0)),
         caught_up_at: show(&Datum::or_null(caught_up_at, Datum::Time)),

@@ -1,5 +1,6 @@
-//! What a rollup that is new needs to know of its topic.
+//! What a rollup that is new needs to know of a topic.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::config::Plan;
@@ -14,14 +15,19 @@ const MISSED_RECORDS: i64 = 100;
 /// Before an added partition's first record, some keys have already moved among the others.
 const MARGIN_MS: i64 = 1000;
 
-pub async fn beginning(plan: &Plan, inspector: &Inspector, rollup: &Rollup) -> Result<Beginning> {
-    let (topic, bounds) = inspector.whole(&rollup.topic).await?;
-    let is_compacted = inspector.is_compacted(&rollup.topic, Duration::ZERO).await.unwrap_or(false);
+pub async fn beginning(
+    plan: &Plan,
+    inspector: &Inspector,
+    rollup: &Rollup,
+    name: &Arc<str>,
+) -> Result<Beginning> {
+    let (topic, bounds) = inspector.whole(name).await?;
+    let is_compacted = inspector.is_compacted(name, Duration::ZERO).await.unwrap_or(false);
     let growth = match rollup.repeats {
-        Some(_) => growth(plan, inspector, &rollup.topic, &bounds).await?,
+        Some(_) => growth(plan, inspector, name, &bounds).await?,
         None => None,
     };
-    Ok(Beginning { log: topic.log, bounds, is_compacted, growth })
+    Ok(Beginning { topic: name.clone(), log: topic.log, bounds, is_compacted, growth })
 }
 
 /// Kafka keeps no record of added partitions. But they are always the last ones, and their logs

@@ -1,13 +1,13 @@
 //! When a run that is meant to end has done its work.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::Service;
-use crate::core::pipeline::PartitionId;
 use crate::core::problem::Problem;
-use crate::core::progress::{LogId, Progress};
+use crate::core::progress::{LogId, PartitionId, Progress};
 use crate::error::{Error, Result};
 use crate::services::kafka::{Inspector, Isolation};
 
@@ -17,7 +17,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 const WAIT_FOR_GROUP: Duration = Duration::from_secs(15);
 
 /// For each topic, its log and its partitions' ends.
-pub struct Goal(BTreeMap<String, (LogId, Vec<i64>)>);
+pub struct Goal(BTreeMap<Arc<str>, (LogId, Vec<i64>)>);
 
 enum Reach {
     Reached,
@@ -29,19 +29,23 @@ impl Goal {
     pub(super) async fn present_ends(service: &Service) -> Result<Self> {
         let inspector = Inspector::new(&service.plan.kafka, Isolation::Committed)?;
         let mut topics = BTreeMap::new();
-        for name in service.topics() {
+        for name in &service.topics {
             let (topic, bounds) = inspector.whole(name).await?;
-            topics
-                .insert(name.into(), (topic.log, bounds.iter().map(|bounds| bounds.end).collect()));
+            topics.insert(
+                name.clone(),
+                (topic.log, bounds.iter().map(|bounds| bounds.end).collect()),
+            );
         }
         Ok(Self(topics))
     }
 
     pub fn partitions(&self) -> Vec<PartitionId> {
-        let numbers = |(topic, (_, ends)): (usize, &(_, Vec<_>))| {
-            (0..ends.len() as i32).map(move |number| PartitionId { topic, number })
-        };
-        self.0.values().enumerate().flat_map(numbers).collect()
+        self.0.keys().flat_map(|topic| self.ends(topic)).map(|(partition, ..)| partition).collect()
+    }
+
+    fn ends(&self, topic: &Arc<str>) -> impl Iterator<Item = (PartitionId, &LogId, i64)> {
+        let (log, ends) = &self.0[topic];
+        (0..).zip(ends).map(move |(number, end)| (PartitionId::new(topic, number), log, *end))
     }
 
     /// Ends once every partition is stored up to its end, whoever owns it; with an error if some
@@ -69,26 +73,29 @@ impl Goal {
     ) -> Result<Option<BTreeSet<Problem>>> {
         let mut stops = BTreeSet::new();
         for (rollup, shape) in service.shapes.iter().enumerate() {
-            let (log, ends) = &self.0[&shape.rollup.topic];
             let mut stored = None;
-            for (partition, end) in (0..).zip(ends) {
-                let ours = service.board.get(&(rollup, partition)).map(|status| status.clone());
+            for (partition, log, end) in
+                shape.rollup.topics.iter().flat_map(|topic| self.ends(topic))
+            {
+                let ours =
+                    service.board.get(&(rollup, partition.clone())).map(|status| status.clone());
                 let reach = match ours {
-                    Some(status) if status.is_verified && status.stored_offset >= Some(*end) => {
+                    Some(status) if status.is_verified && status.stored_offset >= Some(end) => {
                         Reach::Reached
                     }
                     Some(status) => status.stopped.map_or(Reach::Short, Reach::Stopped),
                     None => {
                         if stored.is_none() {
-                            stored = Some(
-                                service
-                                    .store
-                                    .read(async |it| it.progress(shape.name()).await)
-                                    .await?,
-                            );
+                            let rows = service
+                                .store
+                                .read(async |it| it.progress(shape.name()).await)
+                                .await?;
+                            stored = Some(BTreeMap::from_iter(
+                                rows.into_iter().map(|row| (row.partition.clone(), row)),
+                            ));
                         }
-                        let row = stored.as_ref().and_then(|rows| rows.get(partition as usize));
-                        row.map_or(Reach::Short, |row| stored_reach(row, log, *end, has_joined))
+                        let row = stored.as_ref().and_then(|rows| rows.get(&partition));
+                        row.map_or(Reach::Short, |row| stored_reach(row, log, end, has_joined))
                     }
                 };
                 match reach {

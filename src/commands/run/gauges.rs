@@ -3,6 +3,7 @@
 //! Freshness is the whole rollup's, in every process. Lag and stops are meant to be summed, so each
 //! partition is reported by its owner, or else by the oldest process that has the rollup.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use tokio::sync::watch;
 
 use super::Service;
 use crate::core::pipeline::Watermarks;
-use crate::core::progress::Progress;
+use crate::core::progress::{PartitionId, Progress};
 use crate::services::clock::now_us;
 use crate::services::metrics;
 use crate::services::store::{self, Process};
@@ -19,8 +20,8 @@ const EVERY: Duration = Duration::from_secs(1);
 
 /// What the database held when it last answered.
 struct Tables {
-    /// By rollup, in the order of partitions.
-    progress: Vec<Vec<Progress>>,
+    /// By rollup.
+    progress: Vec<HashMap<PartitionId, Progress>>,
     /// The other running processes.
     peers: Vec<Process>,
 }
@@ -32,7 +33,8 @@ pub async fn run(service: Arc<Service>) {
     {
         metrics::MEMORY_LIMIT.with_label_values(&[budget]).set(bytes as i64);
     }
-    let nothing = Tables { progress: vec![Vec::new(); service.shapes.len()], peers: Vec::new() };
+    let nothing =
+        Tables { progress: vec![HashMap::new(); service.shapes.len()], peers: Vec::new() };
     let (sender, mut tables) = watch::channel(nothing);
     let read_on = async {
         loop {
@@ -62,8 +64,8 @@ async fn read(service: &Service) -> store::Result<Tables> {
     for shape in &service.shapes {
         progress.push(match snapshot.progress(shape.name()).await {
             // Its owners report it as stopped.
-            Err(store::Error::Damaged(_)) => Vec::new(),
-            rows => rows?,
+            Err(store::Error::Damaged(_)) => HashMap::new(),
+            rows => rows?.into_iter().map(|row| (row.partition.clone(), row)).collect(),
         });
     }
     // While the database takes no writes, the others' heartbeats stand still along with ours.
@@ -75,22 +77,25 @@ async fn read(service: &Service) -> store::Result<Tables> {
 
 fn publish(service: &Service, rollup: usize, watermarks: &Watermarks, tables: &Tables) {
     let (shape, us) = (&service.shapes[rollup], &service.identity);
-    let (name, topic, rows) = (shape.name(), &shape.rollup.topic, &tables.progress[rollup]);
+    let (name, rows) = (shape.name(), &tables.progress[rollup]);
     let peers = || tables.peers.iter().filter(|peer| peer.rollups.contains(name));
     let is_oldest = peers().all(|peer| (us.started_at, &us.id) < (peer.started_at, &peer.id));
-    let is_owned_by_peer = |partition| {
-        peers().any(|peer| peer.partitions.get(topic).is_some_and(|its| its.contains(&partition)))
+    let is_owned_by_peer = |PartitionId { topic, number }: &PartitionId| {
+        peers().any(|peer| peer.partitions.get(&**topic).is_some_and(|its| its.contains(number)))
     };
+    let partitions = shape.rollup.topics.iter().flat_map(|topic| {
+        let marks = watermarks.topics.get(topic);
+        // A topic that was re-created may have fewer partitions than there are rows.
+        let stored = || rows.keys().filter(|it| it.topic == *topic).count();
+        let count = marks.map_or_else(stored, |marks| marks.partitions.len());
+        (0..count as i32).map(move |number| (PartitionId::new(topic, number), marks))
+    });
 
-    let marks = watermarks.topics.get(topic);
-    // A topic that was re-created may have fewer partitions than there are rows.
-    let partitions = marks.map_or(rows.len(), |marks| marks.partitions.len());
     let (mut lag, mut stopped, mut oldest) = (0, 0, None);
-    for (at, partition) in (0..partitions).zip(0..) {
-        let row = rows.binary_search_by_key(&partition, |row| row.partition).ok();
-        let row = row.map(|at| &rows[at]);
-        let seen = marks.map(|marks| &marks.partitions[at]);
-        let owned = service.board.get(&(rollup, partition)).map(|status| status.clone());
+    for (partition, marks) in partitions {
+        let row = rows.get(&partition);
+        let seen = marks.map(|marks| &marks.partitions[partition.number as usize]);
+        let owned = service.board.get(&(rollup, partition.clone())).map(|status| status.clone());
         // Our own last flush may be newer than what was read.
         let flushed = owned.as_ref().filter(|status| status.is_verified);
 
@@ -98,7 +103,7 @@ fn publish(service: &Service, rollup: usize, watermarks: &Watermarks, tables: &T
         let caught_up_at = caught_up_at.max(flushed.and_then(|status| status.caught_up_at));
         let since = caught_up_at.or(seen.map(|seen| seen.first_seen_at)).unwrap_or(us.started_at);
         oldest = oldest.into_iter().chain([since]).min();
-        if owned.is_none() && (!is_oldest || is_owned_by_peer(partition)) {
+        if owned.is_none() && (!is_oldest || is_owned_by_peer(&partition)) {
             continue;
         }
 
@@ -108,8 +113,9 @@ fn publish(service: &Service, rollup: usize, watermarks: &Watermarks, tables: &T
         lag += seen.map_or(0, |seen| seen.offsets_past(stored.filter(|_| !is_other_log)));
         stopped += i64::from(
             is_other_log
-                || row
-                    .is_some_and(|row| row.stopped.is_some() || watermarks.missing.contains(topic))
+                || row.is_some_and(|row| {
+                    row.stopped.is_some() || watermarks.missing.contains(&partition.topic)
+                })
                 || owned.is_some_and(|status| status.stopped.is_some()),
         );
     }

@@ -75,9 +75,9 @@ async fn write(service: &Service, has_ended: bool) -> store::Result<()> {
         has_ended,
         ..Process::default()
     };
-    for (rollup, partition) in service.board.iter().map(|entry| *entry.key()) {
-        let topic = service.shapes[rollup].rollup.topic.clone();
-        process.partitions.entry(topic).or_default().insert(partition);
+    for entry in &service.board {
+        let (_, partition) = entry.key();
+        process.partitions.entry(partition.topic.to_string()).or_default().insert(partition.number);
     }
     service.store.write_heartbeat(&process, last.is_none()).await?;
     identity.heartbeat_at.store(process.heartbeat_at, Ordering::Relaxed);

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use super::health::{Reporter, Trouble};
 use super::outage::Outage;
 use super::{Mode, Service};
-use crate::core::pipeline::{PartitionId, Worker};
+use crate::core::pipeline::Worker;
+use crate::core::progress::PartitionId;
 use crate::error::{Error, Result};
 use crate::services::kafka::{Member, MemberState, Rebalance};
 use crate::services::metrics;
@@ -32,7 +33,7 @@ impl Membership {
     pub fn join(service: &Arc<Service>, worker: usize, reporter: Reporter) -> Result<Self> {
         Ok(Self {
             service: service.clone(),
-            member: Member::join(&service.plan.kafka, &service.topics(), worker)?,
+            member: Member::join(&service.plan.kafka, &service.topic_names(), worker)?,
             reporter,
             outage: Outage::new(),
             was_assigned: false,
@@ -91,12 +92,10 @@ impl Membership {
             self.recommit_at = now + RECOMMIT_EVERY;
             self.committed.clear();
         }
-        let news = stored
-            .into_iter()
-            .filter(|(id, offset)| self.committed.insert(*id, *offset) != Some(*offset));
-        let offsets = Vec::from_iter(
-            news.map(|(id, offset)| (&*self.service.topics[id.topic], id.number, offset)),
-        );
+        let mut news = Vec::from_iter(stored);
+        news.retain(|(id, offset)| self.committed.insert(id.clone(), *offset) != Some(*offset));
+        let offsets =
+            Vec::from_iter(news.iter().map(|(id, offset)| (&*id.topic, id.number, *offset)));
         self.member.commit(&offsets, mark.as_ref());
     }
 

@@ -15,6 +15,7 @@ mod watermarks;
 mod worker;
 mod writer;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
@@ -31,7 +32,8 @@ pub use writer::classify;
 
 use crate::config::Plan;
 use crate::core::budget::Budget;
-use crate::core::pipeline::{PartitionId, SlotStatus, Watermarks, Worker};
+use crate::core::pipeline::{SlotStatus, Watermarks};
+use crate::core::progress::PartitionId;
 use crate::core::rollup::Shape;
 use crate::error::{Error, Result};
 use crate::services::clock::now_us;
@@ -66,8 +68,7 @@ struct Service {
     health: Arc<Health>,
     /// A rollup is known by its position here.
     shapes: Vec<Arc<Shape>>,
-    /// And a topic here.
-    topics: Vec<String>,
+    topics: BTreeSet<Arc<str>>,
     /// One for each worker.
     mailboxes: Vec<Mailbox>,
     repeat_budget: Arc<Budget>,
@@ -77,7 +78,7 @@ struct Service {
     runtime: tokio::runtime::Handle,
     watermarks: watch::Sender<Arc<Watermarks>>,
     /// By rollup and partition, for the partitions that this process owns.
-    board: DashMap<(usize, i32), SlotStatus>,
+    board: DashMap<(usize, PartitionId), SlotStatus>,
     /// Told whenever the board changes.
     progressed: tokio::sync::Notify,
     workers_assigned: AtomicUsize,
@@ -85,13 +86,12 @@ struct Service {
 }
 
 impl Service {
-    fn topics(&self) -> Vec<&str> {
-        self.topics.iter().map(String::as_str).collect()
+    fn topic_names(&self) -> Vec<&str> {
+        self.topics.iter().map(|topic| &**topic).collect()
     }
 
     fn partition_id(&self, topic: &str, number: i32) -> Option<PartitionId> {
-        let topic = self.topics.binary_search_by(|known| known.as_str().cmp(topic)).ok()?;
-        Some(PartitionId { topic, number })
+        Some(PartitionId::new(self.topics.get(topic)?, number))
     }
 }
 
@@ -110,7 +110,7 @@ pub async fn run(
         mode,
         identity: ProcessIdentity::new(),
         health,
-        topics: Worker::topics(&shapes).into_iter().map(String::from).collect(),
+        topics: plan.topics(),
         mailboxes,
         repeat_budget: Budget::new(plan.flush.max_repeat_memory_bytes, shapes.len()),
         shapes,
@@ -218,7 +218,7 @@ async fn try_start(service: &Service) -> Result<(usize, Option<Goal>)> {
     if service.mode != Mode::Forever {
         return Goal::present_ends(service).await.map(|goal| (deployed, Some(goal)));
     }
-    for topic in service.topics() {
+    for topic in &service.topics {
         match service.inspector.topic(topic).await {
             // The other topics go on meanwhile.
             Ok(_) | Err(kafka::Error::NoTopic(_) | kafka::Error::Forbidden(_)) => {}

@@ -22,7 +22,7 @@ impl Monitor {
     pub fn new(service: &Arc<Service>) -> Result<Self> {
         let Service { plan, store, identity, .. } = &**service;
         let lookout = (service.mode != Mode::CatchUpAlone).then(|| {
-            Lookout::new(&plan.kafka, &service.topics(), store.clone(), Some(&identity.id))
+            Lookout::new(&plan.kafka, &service.topic_names(), store.clone(), Some(&identity.id))
         });
         Ok(Self {
             service: service.clone(),

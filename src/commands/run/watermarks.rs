@@ -15,12 +15,12 @@ const EVERY: Duration = Duration::from_secs(1);
 
 pub fn run(service: Arc<Service>) -> impl Future<Output = ()> {
     let reporter = |_| service.health.reporter(Some(Trouble::Starting));
-    let reporters: Vec<_> = service.topics().into_iter().map(reporter).collect();
+    let reporters: Vec<_> = service.topics.iter().map(reporter).collect();
     async move {
         let outage = Outage::new();
         loop {
             let mut watermarks = Watermarks::clone(&service.watermarks.borrow());
-            for (topic, reporter) in service.topics().into_iter().zip(&reporters) {
+            for (topic, reporter) in service.topics.iter().zip(&reporters) {
                 match look_at(&service, topic, watermarks.topics.get(topic))
                     .await
                     .map_err(Error::from)
@@ -28,14 +28,14 @@ pub fn run(service: Arc<Service>) -> impl Future<Output = ()> {
                     Ok(marks) => {
                         reporter.set(None);
                         watermarks.missing.remove(topic);
-                        watermarks.topics.insert(topic.into(), marks);
+                        watermarks.topics.insert(topic.clone(), marks);
                     }
                     Err(error) => {
                         let trouble = Trouble::of(&error);
                         reporter.set(Some(trouble));
                         watermarks
                             .missing
-                            .extend((trouble == Trouble::TopicMissing).then(|| topic.into()));
+                            .extend((trouble == Trouble::TopicMissing).then(|| topic.clone()));
                         outage.warn(&error);
                     }
                 }

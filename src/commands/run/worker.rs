@@ -12,12 +12,13 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::health::{Reporter, Trouble};
 use super::membership::Membership;
 use super::{Mode, Service};
-use crate::core::decode::SchemaId;
+use crate::core::decode::{Decoder, SchemaId};
 use crate::core::fold::Folder;
 use crate::core::pipeline::{
-    Fetched, Job, Order, PartitionId, ReadFailureKind, Reply, Schemas, Settings, SlotStatus, Worker,
+    Fetched, Job, Order, ReadFailureKind, Reply, Schemas, Settings, SlotStatus, Worker,
 };
 use crate::core::problem::Problem;
+use crate::core::progress::PartitionId;
 use crate::error::{Error, Result};
 use crate::services::clock::now;
 use crate::services::kafka::Reader;
@@ -104,9 +105,12 @@ impl WorkerThread {
         };
         let mut shapes = service.shapes.iter().cloned();
         let streams = service.plan.streams.iter().map(|stream| {
-            let schemas = service.registry.as_ref().map(|it| it.for_topic(&stream.topic).schemas());
-            let folder = Folder::new(&stream.encoding, &stream.fields, schemas);
-            (folder, shapes.by_ref().take(stream.rollups.len()).collect())
+            let folders = stream.topics.iter().map(|topic| {
+                let schemas = service.registry.as_ref().map(|it| it.for_topic(topic).schemas());
+                let decoder = Decoder::new(&stream.encoding, stream.fields.clone(), schemas);
+                (topic.clone(), Folder::new(decoder.of_topic(topic)))
+            });
+            (folders.collect(), shapes.by_ref().take(stream.rollups.len()).collect())
         });
         let (schemas, budget) = (Box::new(service.clone()), service.repeat_budget.clone());
         Self {
@@ -173,7 +177,7 @@ impl WorkerThread {
                     }
                 }
                 if let Some(id) = service.partition_id(topic, number) {
-                    self.worker.take_fetched(track, id, fetched, now);
+                    self.worker.take_fetched(track, &id, fetched, now);
                 }
             });
         }
@@ -190,11 +194,11 @@ impl WorkerThread {
                         none.insert(Reader::new(&service.plan.kafka, service.inspector.leaders())?)
                     }
                 };
-                reader.read_from(&service.topics[id.topic], id.number, offset)?;
+                reader.read_from(&id.topic, id.number, offset)?;
             }
             Order::StopReading(track, id) => {
                 let mut reader = self.readers[track as usize].iter_mut();
-                reader.try_for_each(|reader| reader.stop(&service.topics[id.topic], id.number))?;
+                reader.try_for_each(|reader| reader.stop(&id.topic, id.number))?;
             }
             Order::ReplaceReaders => self.readers = [None, None],
             // A writer that has ended takes the process with it.
@@ -207,26 +211,26 @@ impl WorkerThread {
         Ok(())
     }
 
-    fn report(&mut self, rollup: usize, partition: i32, status: Option<SlotStatus>) {
+    fn report(&mut self, rollup: usize, partition: PartitionId, status: Option<SlotStatus>) {
         let Service { board, shapes, progressed, .. } = &*self.wiring.service;
         let Some(status) = status else {
             board.remove(&(rollup, partition));
             return self.last_logged = None;
         };
         let (name, stopped) = (shapes[rollup].name(), status.stopped.clone());
-        let before = board.insert((rollup, partition), status).and_then(|was| was.stopped);
+        let before = board.insert((rollup, partition.clone()), status).and_then(|was| was.stopped);
         match stopped {
             // A cause that many partitions share is logged once.
             same if same == before || same.is_some() && same == self.last_logged => {}
             Some(cause) => tracing::error!(
                 rollup = name,
-                partition,
+                %partition,
                 "stopped: {}",
                 self.last_logged.insert(cause)
             ),
             None => {
                 self.last_logged = None;
-                tracing::info!(rollup = name, partition, "going on");
+                tracing::info!(rollup = name, %partition, "going on");
             }
         }
         progressed.notify_one();
@@ -256,9 +260,8 @@ impl WorkerThread {
 }
 
 impl Schemas for Arc<Service> {
-    fn fetch(&self, topic: usize, id: SchemaId, timestamp_ms: Option<i64>) -> bool {
-        let Some(registry) = self.registry.as_ref().map(|it| it.for_topic(&self.topics[topic]))
-        else {
+    fn fetch(&self, topic: &str, id: SchemaId, timestamp_ms: Option<i64>) -> bool {
+        let Some(registry) = self.registry.as_ref().map(|it| it.for_topic(topic)) else {
             return false;
         };
         let (sender, answered) = channel();
@@ -269,7 +272,7 @@ impl Schemas for Arc<Service> {
         answered.recv_timeout(WAIT_FOR_SCHEMA).is_ok()
     }
 
-    fn is_awaited(&self, topic: usize, id: SchemaId) -> bool {
-        self.registry.iter().any(|it| it.for_topic(&self.topics[topic]).schemas().is_awaited(id))
+    fn is_awaited(&self, topic: &str, id: SchemaId) -> bool {
+        self.registry.iter().any(|it| it.for_topic(topic).schemas().is_awaited(id))
     }
 }

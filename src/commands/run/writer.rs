@@ -8,11 +8,10 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::health::{Reporter, Trouble};
 use super::loading::load;
-
 use super::pruner::Pruner;
 use super::{Mode, Service};
 use crate::core::fold::Batch;
-use crate::core::pipeline::{Answer, Failure, Flushed, Job, Request, TopicFacts, Writer};
+use crate::core::pipeline::{Answer, Failure, Flushed, Job, Request, Topics, Writer};
 use crate::core::progress::Topic;
 use crate::core::rollup::Shape;
 use crate::error::Error;
@@ -115,11 +114,11 @@ impl WriterTask {
                 .await;
                 return Answer::Loaded(self.classified(loaded).await);
             }
-            Request::Describe { with_compaction } => {
-                return Answer::Described(self.describe(with_compaction).await);
+            Request::Describe { topic, with_compaction } => {
+                return Answer::Described(self.describe(&topic, with_compaction).await);
             }
-            Request::Flush { batches, topic, is_blocked } => {
-                return Answer::Flushed(self.flush(batches, topic, is_blocked).await);
+            Request::Flush { batches, topics, is_blocked } => {
+                return Answer::Flushed(self.flush(batches, topics.clone(), is_blocked).await);
             }
             Request::NoteStop { partitions, cause } => {
                 if let Err(error) = store.note_stop(&self.shape.rollup, partitions, cause).await {
@@ -135,9 +134,12 @@ impl WriterTask {
 
     /// An outage is waited out, since the reader may be back before the inspector is. At shutdown
     /// the events are left to the next owner instead.
-    async fn describe(&mut self, with_compaction: bool) -> Result<(Topic, bool), Failure> {
-        let (Service { inspector, plan, is_stopping, .. }, name) =
-            (&*self.service, &self.shape.rollup.topic);
+    async fn describe(
+        &mut self,
+        name: &str,
+        with_compaction: bool,
+    ) -> Result<(Topic, bool), Failure> {
+        let Service { inspector, plan, is_stopping, .. } = &*self.service;
         let is_compacted = with_compaction
             && inspector.is_compacted(name, ASK_FOR_COMPACTION_EVERY).await == Some(true);
         let timeout = (plan.flush.deadline / 3).clamp(WAIT_FOR_TOPIC_ID / 3, WAIT_FOR_TOPIC_ID);
@@ -163,16 +165,20 @@ impl WriterTask {
     async fn flush(
         &self,
         batches: &[Batch],
-        mut topic: TopicFacts,
+        mut topics: Topics,
         is_blocked: bool,
     ) -> Result<Flushed, Failure> {
         // A batch's `caught_up_at` comes from the watermarks, so their partitions must all be known too.
         let marks = self.service.watermarks.borrow().clone();
-        let seen = marks.topics.get(&self.shape.rollup.topic).map(|it| it.partitions.len() as i32);
-        topic.partitions = topic.partitions.max(seen);
+        for name in &self.shape.rollup.topics {
+            if let Some(seen) = marks.topics.get(name) {
+                let topic = topics.entry(name.clone()).or_default();
+                topic.partitions = topic.partitions.max(seen.partitions.len() as i32);
+            }
+        }
         let (name, started) = (self.shape.name(), Instant::now());
         let outcome =
-            self.service.store.flush(&self.shape, batches, topic, is_blocked, now_us()).await;
+            self.service.store.flush(&self.shape, batches, &topics, is_blocked, now_us()).await;
         match &outcome {
             Ok(flushed) => {
                 metrics::FLUSH_SECONDS

@@ -5,8 +5,9 @@ use std::time::Duration;
 use miette::{GraphicalReportHandler, GraphicalTheme};
 
 use super::*;
+use crate::core::decode::{ApicurioId, Framing, KeyEncoding};
 use crate::core::rollup::{BucketSize, Function, Start};
-use crate::core::value::{Source, Value};
+use crate::core::value::{FieldType, Value};
 
 const EXAMPLE: &str = include_str!("../../../examples/tallyfold.toml");
 const SMALL: &str = r#"[kafka]
@@ -78,7 +79,7 @@ fn the_example_becomes_its_plan() {
     assert_eq!((usage.bucket, &usage.group_by[..]), (Some(BucketSize::Day), &[2, 3][..]));
     assert_eq!(usage.measures[1].filter.as_ref().unwrap().to_string(), "status >= 500");
     assert_eq!(usage.measures[4].function, Function::ApproxPercentile(0.99));
-    assert_eq!(usage.fields[8].source, Source::Path(vec!["geo".into(), "country".into()]));
+    assert_eq!(usage.fields[8].paths(), ["geo.country".parse().unwrap()]);
     assert_eq!(usage.fields[8].default, Some(Value::Text(b"").into()));
     let repeats = clicks.repeats.as_ref().unwrap();
     assert_eq!((&repeats.by[..], repeats.window.as_secs()), (&[2, 1][..], 10));
@@ -98,7 +99,7 @@ fn what_is_left_out_has_its_documented_default() {
         (Duration::from_hours(720), 100_000)
     );
     let rollup = plan.rollups().next().unwrap();
-    assert_eq!((rollup.time, &rollup.fields[5].source), (5, &Source::Timestamp));
+    assert_eq!((rollup.time, rollup.fields[5].paths()), (5, &["$timestamp".parse().unwrap()][..]));
     assert_eq!(rollup.time_bounds.not_before_us, micros("1990-01-01T00:00:00Z"));
     assert_eq!((rollup.start, rollup.keep), (Start::Earliest, None));
 }
@@ -186,6 +187,43 @@ fn buckets_and_starts_are_read_in_all_their_forms() {
         let start = rollup(&format!("start = {written}\ntime_zone = 'Asia/Seoul'")).start;
         assert_eq!(start, Start::At(micros("2026-11-30T15:00:00Z")));
     }
+}
+
+#[test]
+fn a_stream_may_have_several_topics_a_typed_key_and_elements() {
+    let text =
+        with("streams.orders.fields", "sku = { type = 'text', from = ['items[].sku', '$key'] }");
+    let lines = "topics = ['b', 'a']\nkey_format = 'int'\nunnest = 'items'";
+    let plan = read(&text.replace("topic = \"orders\"", lines));
+    let Stream { topics, encoding, fields, .. } = &plan.streams[0];
+    assert_eq!(topics.join(" "), "b a");
+    assert!(matches!(encoding.key, KeyEncoding::Int));
+    assert_eq!(encoding.unnest.as_ref().unwrap().to_string(), "items[]");
+    assert_eq!(fields[0].paths(), ["items[].sku", "$key"].map(|path| path.parse().unwrap()));
+}
+
+#[test]
+fn a_computed_field_has_the_type_of_its_expression_wherever_that_is_declared() {
+    let lines = "twice = { expr = 'tax * 2' }\ntax = { expr = 'amount * 0.2', default = 1 }\n\
+                 whole = { expr = 'tax', type = 'int' }";
+    let plan = read(&with("streams.orders.fields", lines));
+    let fields = &plan.streams[0].fields;
+    let decimal = FieldType::Decimal { precision: 38, scale: 3 };
+    assert_eq!([0, 1, 2].map(|at| fields[at].field_type), [decimal, decimal, FieldType::Int]);
+    assert_eq!(fields[1].default, Some(Value::Decimal(1000).into()));
+}
+
+#[test]
+fn each_kind_of_registry_has_its_own_keys() {
+    let registry = |lines| read(&with("registry", lines)).registry.unwrap();
+    assert_eq!(registry("url = 'http://registry'").kind, Framing::Confluent);
+    let apicurio =
+        registry("url = 'http://registry'\nkind = 'apicurio'\nid = 'content'\ngroup = 'g'");
+    assert_eq!(apicurio.kind, Framing::Apicurio(Some(ApicurioId::Content)));
+    assert_eq!(apicurio.group.unwrap(), "g");
+    let glue = registry("kind = 'glue'\nregion = 'eu-west-1'\nname = 'shop'");
+    assert_eq!((glue.kind, glue.url.expose()), (Framing::Glue, ""));
+    assert_eq!([glue.region.unwrap(), glue.group.unwrap()], ["eu-west-1", "shop"]);
 }
 
 #[test]

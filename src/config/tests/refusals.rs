@@ -107,9 +107,127 @@ fn faulty_streams_are_refused() {
             ("a = 'decimal(39,2)'", "up to 38 digits"),
             ("a = 'decimal(38,31)'", "up to 30"),
             ("a = { type = 'int', default = 'none' }", "the default of `a`"),
-            ("a = { type = 'text', from = '$header.id' }", "did you mean `$headers.NAME`?"),
+            ("a = { type = 'text', from = '$header.id' }", "did you mean `$headers`?"),
             ("a = { type = 'int', time_zone = 'UTC' }", "only a timestamp field"),
             ("a = { from = 'b' }", "`streams.orders.fields.a.type` is missing"),
+        ],
+    );
+}
+
+#[test]
+fn faulty_topics_keys_and_arrays_are_refused() {
+    assert_refused(
+        "streams.orders",
+        &[
+            ("topics = ['a']", "both `topic` and `topics`"),
+            ("topic = ['a', 'b']", "list several in `topics`"),
+            ("key_format = 'jsn'", "did you mean `json`?"),
+            ("key_format = 'avro'", "list the schema files in `key_schemas`"),
+            ("key_schemas = ['key.avsc']", "set `key_format` to avro or protobuf"),
+            ("unnest = '$key.items'", "an array in the payload"),
+            ("unnest = 'items['", "a [ is not closed"),
+        ],
+    );
+    let with_topics =
+        |text: &str, list: &str| text.replace("topic = \"orders\"", &format!("topics = {list}"));
+    let numbered = |count| format!("{:?}", Vec::from_iter((0..count).map(|n| format!("t{n}"))));
+    read(&with_topics(SMALL, &numbered(1000)));
+    for (list, expected) in [
+        ("['a', 'a']", "`a` is listed twice"),
+        ("['a', 'b c']", "one topic's name"),
+        ("[]", "1 to 1000 topics"),
+        (&numbered(1001), "1 to 1000 topics"),
+    ] {
+        assert!(report(&with_topics(SMALL, list)).contains(expected), "{list}");
+    }
+
+    let repeats = |keys: &str| {
+        let text = with("rollups.sales", &format!("repeats = {{ window = '1s', {keys} }}"));
+        with_topics(&text, "['a', 'b']")
+            .replace("note = \"text?\"", "source = { type = 'text', from = '$topic' }")
+    };
+    assert!(report(&repeats("by = ['shop']")).contains("the stream has several topics"));
+    read(&repeats("by = ['shop', 'source']"));
+    read(&repeats("by = ['shop'], partitioned = true"));
+}
+
+#[test]
+fn faulty_paths_are_refused() {
+    for (from, expected) in [
+        ("[]", "a list of 1 to 16 paths"),
+        (&format!("{:?}", ["b"; 17]), "a list of 1 to 16 paths"),
+        ("['b', 'c..d']", "a key is missing"),
+        ("'b[x]'", "brackets hold a whole number"),
+        ("'b[65537]'", "of up to 65536"),
+        ("'b[0]c'", "a dot or a [ must follow"),
+        ("'\"b'", "a quote is not closed"),
+        ("'$.b'", "leave out the `$.`"),
+        ("'$current_url'", "write '\"$current_url\"'"),
+        ("'$headers'", "names no header"),
+        ("'$topic.b'", "has no parts"),
+        ("'items[].sku'", "`unnest = \"items\"`; for only the first element, write `items[0].sku`"),
+        (&format!("'{}'", ["b"; 65].join(".")), "more than 64 steps"),
+    ] {
+        let line = format!("a = {{ type = 'text', from = {from} }}");
+        assert_refused("streams.orders.fields", &[(&line, expected)]);
+    }
+}
+
+#[test]
+fn faulty_computed_fields_are_refused() {
+    assert_refused(
+        "streams.orders.fields",
+        &[
+            ("a = { expr = 'upper(shpo)' }", "did you mean `shop`?"),
+            ("a = { expr = 'a + 1' }", "computed from itself: `a` uses `a`"),
+            (
+                "a = { expr = 'b' }\nb = { expr = 'c' }\nc = { expr = 'a' }",
+                "`a` uses `b` uses `c` uses `a`",
+            ),
+            ("a = { expr = 'sum(amount)' }", "unknown function `sum`"),
+            ("a = { expr = 'is_repeat' }", "known only in the measures"),
+            ("a = { expr = 'shop', from = 'b' }", "a field with `expr` has no `from`"),
+            ("a = { expr = 'at', type = 'int' }", "can't be cast to an int"),
+            ("a = { expr = 'length(shop)', default = 'none' }", "the default of `a`"),
+        ],
+    );
+}
+
+#[test]
+fn times_and_decimals_with_two_meanings_are_refused() {
+    assert_refused(
+        "streams.orders.fields",
+        &[
+            ("a = { type = 'timestamp_ms', time_zone = 'Asia/Seoul' }", "add `local = true`"),
+            ("a = { type = 'timestamp_ms', local = true }", "add a `time_zone`"),
+            ("a = { type = 'int', local = false }", "only a timestamp field has a `local`"),
+            ("a = { type = 'text', format = '%F' }", "only a timestamp field has a `format`"),
+            ("a = { type = 'timestamp_s', format = '%F %z' }", "plain `timestamp`"),
+            ("a = { type = 'timestamp', format = '%d.%m.%Y' }", "has no UTC offset"),
+            ("a = { type = 'timestamp', format = 'dd.MM.yyyy' }", "as for strptime"),
+            ("a = { type = 'timestamp', format = '%F %I:%M %z' }", "no time can be read"),
+            ("a = { type = 'int', encoding = 'base64' }", "only a decimal field"),
+            ("a = { type = 'decimal(9,2)', encoding = 'base46' }", "`base64`"),
+        ],
+    );
+    let text = with("rollups.sales", "bucket = 'day'\ntime_zone = 'America/Denver'");
+    let text = text.replace("at = \"timestamp\"", "at = 'timestamp_days'");
+    let text = text.replace("format = \"json\"", "format = 'json'\ntime = 'at'");
+    assert!(report(&text).contains("which here is the day before"));
+}
+
+#[test]
+fn keys_of_another_kind_of_registry_are_refused() {
+    assert_refused(
+        "registry",
+        &[
+            ("kind = 'apicurion'", "did you mean `apicurio`?"),
+            ("id = 'contents'\nkind = 'apicurio'", "did you mean `content`?"),
+            ("id = 'global'\nurl = 'http://registry'", "`kind = \"apicurio\"`"),
+            ("region = 'eu-west-1'\nkind = 'apicurio'", "`kind = \"glue\"`"),
+            ("token = 't'\nkind = 'glue'", "`kind = \"confluent\"`"),
+            ("region = 'eu/west'\nkind = 'glue'", "the name of a region"),
+            ("url = 'http://registry/apis/ccompat/v7'\nkind = 'apicurio'", "imitates Confluent's"),
         ],
     );
 }

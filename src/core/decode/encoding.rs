@@ -7,8 +7,9 @@ use std::sync::Arc;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::{Format, avro, protobuf};
+use crate::core::value;
 
-/// A stream's format and local writer schemas, parsed.
+/// How a stream's records are read.
 #[derive(Clone, Debug)]
 pub struct Encoding {
     pub format: Format,
@@ -16,12 +17,30 @@ pub struct Encoding {
     pub protobuf: Option<protobuf::LocalSchema>,
     /// The name of the Protobuf message, if the stream gives one.
     pub message: Option<String>,
+    pub key: KeyEncoding,
+    /// The path to the elements that are events. It ends in `[]`.
+    pub unnest: Option<value::Path>,
+}
+
+#[derive(Clone, Debug)]
+pub enum KeyEncoding {
+    Text,
+    /// Big-endian, as Kafka's own serializers write numbers.
+    Int,
+    Structured(Box<Encoding>),
 }
 
 impl Encoding {
     /// An encoding with no local schemas: JSON, or a format whose schemas are in the registry.
     pub fn without_schemas(format: Format) -> Self {
-        Self { format, avro: Arc::new([]), protobuf: None, message: None }
+        Self {
+            format,
+            avro: Arc::new([]),
+            protobuf: None,
+            message: None,
+            key: KeyEncoding::Text,
+            unnest: None,
+        }
     }
 
     /// `message` names the Protobuf message of unframed payloads, where the files hold several.

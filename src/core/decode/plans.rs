@@ -24,10 +24,25 @@ impl<P> Plans<P> {
         id: SchemaId,
         compile: impl FnOnce(&WriterSchema) -> Option<P>,
     ) -> Result<&mut P, Undecoded> {
+        self.position(id, compile).map(|position| self.at(position))
+    }
+
+    /// Like [`Plans::get`], for a caller that needs the plans again if it fails.
+    #[inline(always)]
+    pub fn position(
+        &mut self,
+        id: SchemaId,
+        compile: impl FnOnce(&WriterSchema) -> Option<P>,
+    ) -> Result<usize, Undecoded> {
         if self.compiled.get(self.last_used).is_none_or(|(last, _)| *last != id) {
             self.last_used = self.find(id, compile)?;
         }
-        Ok(&mut self.compiled[self.last_used].1)
+        Ok(self.last_used)
+    }
+
+    #[inline(always)]
+    pub fn at(&mut self, position: usize) -> &mut P {
+        &mut self.compiled[position].1
     }
 
     /// Whether this refusal, which [`Plans::get`] just gave, means that the registry has no such id.

@@ -4,6 +4,7 @@ use crate::core::budget::allocated;
 
 /// A Kafka record, borrowed. Its timestamp and headers cost a call, so they are read on demand.
 pub trait Record {
+    fn partition(&self) -> i32;
     fn offset(&self) -> i64;
     /// `None` in a tombstone.
     fn payload(&self) -> Option<&[u8]>;
@@ -23,6 +24,7 @@ pub type Header = (Vec<u8>, Option<Vec<u8>>);
 /// A record that holds its bytes: a stored reject, or a line of a file.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OwnedRecord {
+    pub partition: i32,
     pub offset: i64,
     pub payload: Option<Vec<u8>>,
     pub key: Option<Vec<u8>>,
@@ -46,6 +48,7 @@ impl OwnedRecord {
     pub fn copy_of(record: &impl Record) -> Self {
         let headers = (0..).map_while(|index| record.header(index));
         Self {
+            partition: record.partition(),
             offset: record.offset(),
             payload: record.payload().map(Vec::from),
             key: record.key().map(Vec::from),
@@ -57,6 +60,10 @@ impl OwnedRecord {
 }
 
 impl Record for OwnedRecord {
+    fn partition(&self) -> i32 {
+        self.partition
+    }
+
     fn offset(&self) -> i64 {
         self.offset
     }

@@ -1,7 +1,7 @@
 //! The registry's rules that change values. None is run, so a field that one changes is refused.
 
 use super::Wanted;
-use crate::core::value::{Row, Source};
+use crate::core::value::Row;
 
 #[derive(Clone, Debug, Default)]
 pub struct Rules {
@@ -37,7 +37,7 @@ pub(super) struct SchemaField {
 }
 
 /// The stream's fields that one schema's rules change, each by its position.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Refusals(Vec<(usize, Rule)>);
 
 impl Rules {
@@ -59,10 +59,8 @@ impl Rules {
         wanted: &Wanted,
         holders: impl Fn(&[String]) -> Vec<SchemaField>,
     ) -> Refusals {
-        let refused = wanted.fields.iter().enumerate().filter_map(|(index, field)| {
-            let Source::Path(path) = &field.source else { return None };
-            Some((index, self.on(|| holders(path))?.clone()))
-        });
+        let refused = (wanted.spellings.iter())
+            .filter_map(|(field, keys)| Some((*field, self.on(|| holders(keys))?.clone())));
         Refusals(refused.collect())
     }
 
@@ -86,7 +84,8 @@ impl Refusals {
     #[cold]
     fn set_faults(&self, row: &mut Row) {
         for (field, Rule { label, keeps_nulls, .. }) in &self.0 {
-            if !keeps_nulls || (row.present() | row.faulty()) >> field & 1 == 1 {
+            let is_there = (row.present() | row.faulty()) >> field & 1 == 1;
+            if !keeps_nulls || is_there || row.finds.has_any_of(*field) {
                 row.unset(1 << field);
                 let cause = format!("the registry's rule {label} changes it, and no rule is run");
                 row.set_fault(*field, cause);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use dashmap::{DashMap, DashSet};
 
-use super::{SchemaId, Undecoded, WriterSchema};
+use super::{Framing, SchemaId, Undecoded, WriterSchema};
 
 /// How long "not found" rejects events, from the first, before the registry is asked again.
 const REJECTS_FOR: Duration = Duration::from_secs(2);
@@ -16,6 +16,7 @@ const MAX_UNKNOWN_IDS: usize = 10_000;
 /// The registry's answers so far, shared by all threads.
 #[derive(Default)]
 pub struct RegistrySchemas {
+    pub framing: Framing,
     /// A registered schema never changes, so these stay.
     known: DashMap<SchemaId, Result<WriterSchema, String>>,
     unknown: DashMap<SchemaId, NotFound>,
@@ -38,9 +39,13 @@ struct NotFound {
 }
 
 impl RegistrySchemas {
+    pub fn new(framing: Framing) -> Self {
+        Self { framing, ..Self::default() }
+    }
+
     /// For records that were all read before the first question, so that no answer goes stale.
-    pub fn for_sample() -> Self {
-        Self { is_for_sample: true, ..Self::default() }
+    pub fn for_sample(framing: Framing) -> Self {
+        Self { is_for_sample: true, ..Self::new(framing) }
     }
 
     /// Whether the registry has been asked for this id and has yet to settle it.

@@ -1,7 +1,7 @@
 //! Plain JSON to an Avro datum. A union takes the value as it is, with no wrapper.
 
-use super::avro_scalar::{scalar, write_bytes, write_long, write_raw};
-use crate::core::decode::avro::{Member, Node, NodeId, Schema};
+use super::avro_scalar::{exact_decimal, scalar, write_raw};
+use crate::core::decode::avro::{Logical, Member, Node, NodeId, Schema, write_bytes, write_long};
 use crate::core::decode::{Json, MAX_DEPTH, Members};
 
 /// `size` is the length of the event's text, which bounds the work.
@@ -53,6 +53,19 @@ impl Writer<'_> {
             (Node::Record { members, .. }, Json::Object(given)) => {
                 self.record(members, given, depth + 1)?
             }
+            (Node::Record { members, .. }, Json::Number(text) | Json::Text(text))
+                if self.is_variable_decimal(members) =>
+            {
+                let (units, scale) = exact_decimal(text)
+                    .filter(|(_, scale)| i32::try_from(*scale).is_ok())
+                    .ok_or_else(|| format!("{} is not a decimal", value.raw()))?;
+                for member in members {
+                    match &*member.name {
+                        "scale" => write_long(scale, self.out),
+                        _ => write_bytes(&units, self.out),
+                    }
+                }
+            }
             (Node::Array(node), Json::Array(items)) => {
                 self.begin_block(items.len());
                 for (index, item) in items.iter().enumerate() {
@@ -71,6 +84,17 @@ impl Writer<'_> {
             (node, _) => scalar(node, value, self.out)?,
         }
         Ok(())
+    }
+
+    /// Debezium's, for a column that has no fixed scale.
+    fn is_variable_decimal(&self, members: &[Member]) -> bool {
+        let is_part = |member: &Member| {
+            matches!(
+                (&*member.name, &self.schema.nodes[member.node]),
+                ("scale", Node::Int(Logical::Plain)) | ("value", Node::Bytes(Logical::Plain))
+            )
+        };
+        members.len() == 2 && members.iter().all(is_part)
     }
 
     fn begin_block(&mut self, count: usize) {

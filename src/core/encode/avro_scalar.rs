@@ -5,19 +5,8 @@ use bigdecimal::num_bigint::BigInt;
 use jiff::tz::TimeZone;
 
 use crate::core::decode::Json;
-use crate::core::decode::avro::{Logical, Node};
-use crate::core::value::{
-    Field, FieldType, MICROS_PER_DAY, OwnedValue, Source, TimeUnit, Value, excerpt,
-};
-
-pub fn write_long(number: i64, out: &mut Vec<u8>) {
-    prost_reflect::prost::encoding::encode_varint((number << 1 ^ number >> 63) as u64, out);
-}
-
-pub fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
-    write_long(bytes.len() as i64, out);
-    out.extend(bytes);
-}
+use crate::core::decode::avro::{Logical, Node, write_bytes, write_long};
+use crate::core::value::{Field, FieldType, OwnedValue, TimeUnit, Value, excerpt};
 
 pub fn scalar(node: &Node, value: &Json, out: &mut Vec<u8>) -> Result<(), String> {
     let misfit = |wanted: &str| format!("{} is not {wanted}", value.raw());
@@ -77,14 +66,7 @@ fn convert(
     field_type: FieldType,
     time_zone: Option<TimeZone>,
 ) -> Result<Value<'static>, String> {
-    let field = Field {
-        name: String::new(),
-        field_type,
-        optional: false,
-        default: None,
-        source: Source::Key,
-        time_zone,
-    };
+    let field = Field { time_zone, ..Field::new("value", field_type) };
     match field.convert(value.raw(), &mut String::new())?.into() {
         OwnedValue::Plain(value) => Ok(value),
         text => unreachable!("{field_type} gave {text:?}"),
@@ -103,13 +85,8 @@ fn long(value: &Json, logical: Logical) -> Result<i64, String> {
     };
     match (read?, logical) {
         (Value::Int(number), _) => Some(number),
-        (Value::Time(micros), Logical::Time(unit) | Logical::LocalTime(unit)) => match unit {
-            TimeUnit::Nanos => micros.checked_mul(1_000),
-            TimeUnit::Micros => Some(micros),
-            TimeUnit::Millis => Some(micros.div_euclid(1_000)),
-            TimeUnit::Seconds => Some(micros.div_euclid(1_000_000)),
-        },
-        (Value::Time(micros), _) => Some(micros.div_euclid(MICROS_PER_DAY)),
+        (Value::Time(micros), Logical::Time(unit) | Logical::LocalTime(unit)) => unit.count(micros),
+        (Value::Time(micros), _) => TimeUnit::Days.count(micros),
         _ => None,
     }
     .ok_or_else(|| format!("{} doesn't fit the schema's type", value.raw()))

@@ -2,6 +2,7 @@
 
 mod avro;
 mod avro_scalar;
+mod prefix;
 mod protobuf;
 
 use std::sync::Arc;
@@ -9,8 +10,8 @@ use std::sync::Arc;
 use prost_reflect::MessageDescriptor;
 
 use crate::core::decode::avro::{LocalSchema, Schema};
-use crate::core::decode::protobuf::message_indexes;
-use crate::core::decode::{Encoding, Format, Json, MAX_EVENT_BYTES, SINGLE_OBJECT_MARK, SchemaId};
+use crate::core::decode::{Encoding, Format, Json, MAX_EVENT_BYTES, SINGLE_OBJECT_MARK};
+pub use prefix::Prefix;
 
 pub struct Encoder {
     /// What begins each payload and names its schema.
@@ -45,17 +46,9 @@ impl Encoder {
     }
 
     /// Payloads begin with a registry's id.
-    pub fn framed(id: SchemaId, body: Body) -> Self {
-        let mut prefix = id.to_bytes();
-        if let Body::Protobuf(message) = &body {
-            let indexes = Some(message_indexes(message))
-                .filter(|indexes| indexes != &[0])
-                .unwrap_or_default();
-            for number in [indexes.len()].into_iter().chain(indexes) {
-                avro_scalar::write_long(number as i64, &mut prefix);
-            }
-        }
-        Self { prefix, body }
+    pub fn framed(prefix: Prefix, body: Body) -> Self {
+        let message = if let Body::Protobuf(message) = &body { Some(message) } else { None };
+        Self { prefix: prefix.to_bytes(message), body }
     }
 
     /// The error names the value that doesn't fit the schema.

@@ -33,7 +33,8 @@ fn mapped(value: &Json, kind: Option<&Kind>) -> Value {
     let known = message.and_then(WellKnown::of);
     match value {
         Json::Number(text) | Json::Text(text)
-            if known.is_some() && message.is_some_and(|it| it.name() == "Decimal") =>
+            if known == Some(WellKnown::Decimal)
+                || message.is_some_and(|it| it.full_name() == "google.type.Decimal") =>
         {
             match exact_decimal(text).filter(|_| known == Some(WellKnown::Decimal)) {
                 Some((units, scale)) => {

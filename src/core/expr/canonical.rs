@@ -5,6 +5,7 @@
 
 use std::fmt::{Display, Formatter, Result};
 
+use super::function::Function;
 use super::{Arithmetic, Expr, Junction, Node, Relation, literal};
 
 /// Field names that would read as syntax without quotes.
@@ -13,8 +14,10 @@ const QUOTED: [&str; 7] = ["case", "distinct", "false", "not", "null", "true", "
 impl Display for Expr {
     fn fmt(&self, out: &mut Formatter<'_>) -> Result {
         match &self.node {
-            Node::Field { name, .. } if is_plain(name) => out.write_str(name),
-            Node::Field { name, .. } => write!(out, "\"{}\"", name.replace('"', "\"\"")),
+            Node::Field { name, .. } | Node::Computed { name, .. } => match is_plain(name) {
+                true => out.write_str(name),
+                false => write!(out, "\"{}\"", name.replace('"', "\"\"")),
+            },
             Node::Constant { text, .. } => out.write_str(text),
             Node::IsRepeat => out.write_str("is_repeat"),
             Node::Widen(operand, _) => operand.fmt(out),
@@ -24,6 +27,8 @@ impl Display for Expr {
                     Arithmetic::Add => " + ",
                     Arithmetic::Subtract => " - ",
                     Arithmetic::Multiply => " * ",
+                    Arithmetic::Divide => " / ",
+                    Arithmetic::Remainder => " % ",
                 };
                 out.write_str(&joined(pair.iter().map(Operand), symbol))
             }
@@ -58,7 +63,18 @@ impl Display for Expr {
                 write!(out, " else {otherwise} end")
             }
             Node::Coalesce(choices) => write!(out, "coalesce({})", joined(choices, ", ")),
-            Node::Lower(operand) => write!(out, "lower({operand})"),
+            Node::Call(name, function, arguments) => match (function, &arguments[..]) {
+                (Function::Cast(cast), [value]) => {
+                    write!(out, "cast({value} as {})", cast.type_name())
+                }
+                (Function::Extract(..), [part, time]) => {
+                    write!(out, "extract({} from {time})", part.to_string().trim_matches('\''))
+                }
+                _ if is_operator(name) => {
+                    out.write_str(&joined(arguments.iter().map(Operand), &format!(" {name} ")))
+                }
+                _ => write!(out, "{name}({})", joined(arguments, ", ")),
+            },
         }
     }
 }
@@ -70,12 +86,13 @@ impl Display for Operand<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> Result {
         match &self.0.node {
             Node::Widen(inner, _) => Self(inner).fmt(out),
+            Node::Call(name, ..) if !is_operator(name) => self.0.fmt(out),
             Node::Field { .. }
+            | Node::Computed { .. }
             | Node::Constant { .. }
             | Node::IsRepeat
             | Node::Case(..)
-            | Node::Coalesce(_)
-            | Node::Lower(_) => self.0.fmt(out),
+            | Node::Coalesce(_) => self.0.fmt(out),
             _ => write!(out, "({})", self.0),
         }
     }
@@ -83,6 +100,10 @@ impl Display for Operand<'_> {
 
 fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+fn is_operator(name: &str) -> bool {
+    matches!(name, "||" | "~" | "~*" | "ilike")
 }
 
 fn is_plain(name: &str) -> bool {

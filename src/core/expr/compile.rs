@@ -2,29 +2,31 @@
 
 use std::cmp::Ordering;
 
-use sqlparser::ast::{self, BinaryOperator, UnaryOperator};
+use sqlparser::ast::{self, BinaryOperator, TrimWhereField, UnaryOperator};
 
 use super::like::Pattern;
-use super::syntax::{MAX_DEPTH, too_deep};
+use super::syntax::{self, MAX_DEPTH, too_deep};
 use super::types::{arithmetic, common_kind, convert, expect};
-use super::{Arithmetic, Expr, Junction, Node, Relation, Scope, TooWide, literal};
+use super::{Arithmetic, Expr, Junction, Node, Relation, Scope, TooWide, cast, literal};
 use crate::core::problem::Problem;
-use crate::core::value::{Kind, Value};
+use crate::core::value::{Kind, Source};
 
 /// `between` and `case x when` repeat their operand, so nesting them multiplies the nodes.
 const MAX_NODES: usize = 20_000;
 
 pub struct Compiler<'a> {
-    scope: Scope<'a>,
+    pub scope: Scope<'a>,
+    /// The computed fields that are being compiled, the outermost first.
+    within: Vec<usize>,
     depth: usize,
     nodes: usize,
 }
 
-type Compiled = Result<Expr, Problem>;
+pub type Compiled = Result<Expr, Problem>;
 
 impl<'a> Compiler<'a> {
     pub fn new(scope: Scope<'a>) -> Self {
-        Self { scope, depth: 0, nodes: 0 }
+        Self { scope, within: Vec::new(), depth: 0, nodes: 0 }
     }
 
     pub fn expr(&mut self, tree: &ast::Expr) -> Compiled {
@@ -88,12 +90,32 @@ impl<'a> Compiler<'a> {
             ast::Expr::In { expr, target: ast::InTarget::List(list), negated, global: false } => {
                 Ok(negated_if(*negated, self.within(expr, list)?))
             }
-            ast::Expr::Like { negated, any: false, expr, pattern, escape_char } => {
-                let operand = Box::new(self.typed(expr, Kind::Text)?);
-                let escape =
-                    escape_char.as_ref().map(|tree| self.text_literal(tree)).transpose()?;
-                let pattern = Pattern::parse(&self.text_literal(pattern)?, escape.as_deref())?;
-                Ok(negated_if(*negated, condition(Node::Like(operand, pattern))))
+            ast::Expr::Like { negated, any: false, expr, pattern, escape_char }
+            | ast::Expr::ILike { negated, any: false, expr, pattern, escape_char } => {
+                let operand = self.typed(expr, Kind::Text)?;
+                let escape = escape_char.as_ref().map(|tree| self.text_literal(tree, "an escape"));
+                let (escape, pattern) =
+                    (escape.transpose()?, self.text_literal(pattern, "a pattern")?);
+                let pattern = Pattern::parse(&pattern, escape.as_deref())?;
+                let matches = match tree {
+                    ast::Expr::Like { .. } => condition(Node::Like(Box::new(operand), pattern)),
+                    _ => self.ilike(operand, &pattern)?,
+                };
+                Ok(negated_if(*negated, matches))
+            }
+            ast::Expr::Cast { expr, data_type, format: None, .. } => {
+                cast::to_sql_type(self.expr(expr)?, data_type, self.scope.time_zone)
+            }
+            ast::Expr::Extract { field, expr, .. } => self.extract(field, expr),
+            ast::Expr::Trim { expr, trim_where, trim_what, trim_characters } => {
+                let name = match trim_where {
+                    Some(TrimWhereField::Leading) => "ltrim",
+                    Some(TrimWhereField::Trailing) => "rtrim",
+                    _ => "btrim",
+                };
+                let signs =
+                    trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
+                self.call(name, &Vec::from_iter([&**expr].into_iter().chain(signs)))
             }
             ast::Expr::Case { operand, conditions, else_result, .. } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())
@@ -105,7 +127,32 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn name(&self, name: &str) -> Compiled {
+    /// A computed field is compiled wherever it is used, since its calendar is the rollup's.
+    pub fn field(&mut self, index: usize) -> Compiled {
+        let Scope { fields, time_zone, has_repeats } = self.scope;
+        let (field, name) = (&fields[index], fields[index].name.clone());
+        let Source::Computed { sql, is_cast } = &field.source else {
+            return Ok(Expr { node: Node::Field { index, name }, kind: field.field_type.kind() });
+        };
+        if let Some(first) = self.within.iter().position(|outer| *outer == index) {
+            let circle = self.within[first..].iter().map(|outer| &*fields[*outer].name);
+            let circle = Vec::from_iter(circle.chain([&*name])).join("` uses `");
+            return Err(Problem::new(format!("a field is computed from itself: `{circle}`"))
+                .help("give the field that is read from the event another name, and `from`"));
+        }
+        self.within.push(index);
+        self.scope.has_repeats = false;
+        let mut inner = self.expr(&syntax::parse(sql, fields, &[])?)?;
+        self.scope.has_repeats = has_repeats;
+        self.within.pop();
+        if *is_cast {
+            inner = cast::to_field_type(inner, field.field_type, time_zone)?;
+        }
+        let (kind, default) = (inner.kind, field.default.clone());
+        Ok(Expr { node: Node::Computed { index, name, inner: Box::new(inner), default }, kind })
+    }
+
+    fn name(&mut self, name: &str) -> Compiled {
         let Scope { fields, has_repeats, .. } = self.scope;
         let means_repeat = name.eq_ignore_ascii_case("is_repeat");
         match fields.iter().position(|field| field.name == name) {
@@ -113,10 +160,7 @@ impl<'a> Compiler<'a> {
                 Err(Problem::new("`is_repeat` is both a field and the verdict of `repeats`")
                     .help("give the field another name, and `from = \"is_repeat\"`"))
             }
-            Some(index) => Ok(Expr {
-                node: Node::Field { index, name: name.into() },
-                kind: fields[index].field_type.kind(),
-            }),
+            Some(index) => self.field(index),
             None if means_repeat && has_repeats => Ok(condition(Node::IsRepeat)),
             None if means_repeat => Err(Problem::new(
                 "`is_repeat` is known only in the measures of a rollup that has `repeats`",
@@ -160,6 +204,8 @@ impl<'a> Compiler<'a> {
             BinaryOperator::Plus => return calculate(Arithmetic::Add),
             BinaryOperator::Minus => return calculate(Arithmetic::Subtract),
             BinaryOperator::Multiply => return calculate(Arithmetic::Multiply),
+            BinaryOperator::Divide => return calculate(Arithmetic::Divide),
+            BinaryOperator::Modulo => return calculate(Arithmetic::Remainder),
             BinaryOperator::And => return self.chain(Junction::And, operator, whole),
             BinaryOperator::Or => return self.chain(Junction::Or, operator, whole),
             BinaryOperator::Eq => Relation::Equal,
@@ -168,10 +214,12 @@ impl<'a> Compiler<'a> {
             BinaryOperator::LtEq => Relation::LessOrEqual,
             BinaryOperator::Gt => Relation::Greater,
             BinaryOperator::GtEq => Relation::GreaterOrEqual,
-            BinaryOperator::Divide => {
-                let help =
-                    "multiply by a decimal such as 0.001, or divide the totals in your query";
-                return Err(unsupported(whole).help(help));
+            BinaryOperator::StringConcat => return self.concat(left, right),
+            BinaryOperator::PGRegexMatch => return self.matches(left, right, false),
+            BinaryOperator::PGRegexIMatch => return self.matches(left, right, true),
+            BinaryOperator::PGRegexNotMatch | BinaryOperator::PGRegexNotIMatch => {
+                let ignores_case = *operator == BinaryOperator::PGRegexNotIMatch;
+                return Ok(negated_if(true, self.matches(left, right, ignores_case)?));
             }
             _ => return Err(unsupported(whole)),
         };
@@ -220,15 +268,6 @@ impl<'a> Compiler<'a> {
         Ok(condition(Node::In(Box::new(operand), items)))
     }
 
-    fn text_literal(&mut self, tree: &ast::Expr) -> Result<String, Problem> {
-        match self.expr(tree)?.constant() {
-            Some(Value::Text(text)) => Ok(String::from_utf8_lossy(text).into()),
-            _ => {
-                Err(Problem::new("the pattern and escape of `like` must be text in single quotes"))
-            }
-        }
-    }
-
     fn case(
         &mut self,
         operand: Option<&ast::Expr>,
@@ -270,6 +309,6 @@ fn join(junction: Junction, operands: Vec<Expr>) -> Expr {
 
 pub fn unsupported(tree: &impl ToString) -> Problem {
     Problem::new(format!("`{:.80}` is not in the supported subset of SQL", tree.to_string())).help(
-        "use comparisons, and, or, not, in, between, like, is null, + - *, case, coalesce and lower",
+        "use comparisons, and, or, not, in, between, like, ~, is null, + - * / % ||, case, and functions",
     )
 }

@@ -1,16 +1,15 @@
-//! Evaluation, once per event. Nothing here allocates.
+//! Evaluation, once per event. Text that it computes lies in the row's scratch space.
 
 use std::cmp::Ordering;
 use std::io::Write;
 
-use bumpalo::Bump;
-
-use super::{Arithmetic, Event, Expr, Junction, MAX_DIGITS, Node, Overflow, Relation, TooWide};
+use super::EvalError::{self, Overflow};
+use super::{Arithmetic, Event, Expr, Junction, MAX_DIGITS, Node, Relation, TooWide, number};
 use crate::core::value::{Kind, Value, power_of_ten};
 
 impl Expr {
     #[inline(always)]
-    pub fn eval<'a>(&'a self, event: Event<'a>) -> Result<Value<'a>, Overflow> {
+    pub fn eval<'a>(&'a self, event: Event<'a>) -> Result<Value<'a>, EvalError> {
         match &self.node {
             Node::Field { index, .. } => Ok(event.row.get(*index)),
             Node::Constant { value, .. } => Ok(value.get()),
@@ -25,13 +24,13 @@ impl Expr {
 
     /// Whether a condition is true; null is not.
     #[inline]
-    pub fn holds(&self, event: Event<'_>) -> Result<bool, Overflow> {
+    pub fn holds(&self, event: Event<'_>) -> Result<bool, EvalError> {
         Ok(self.truth(event)? == Some(true))
     }
 
     /// A condition's value, with `None` for null.
     #[inline]
-    fn truth(&self, event: Event<'_>) -> Result<Option<bool>, Overflow> {
+    fn truth(&self, event: Event<'_>) -> Result<Option<bool>, EvalError> {
         Ok(match &self.node {
             Node::Compare(comparison, pair) => {
                 comparison.apply(pair[0].eval(event)?, pair[1].eval(event)?)
@@ -45,7 +44,7 @@ impl Expr {
     }
 
     #[inline(never)]
-    fn compute<'a>(&'a self, event: Event<'a>) -> Result<Value<'a>, Overflow> {
+    fn compute<'a>(&'a self, event: Event<'a>) -> Result<Value<'a>, EvalError> {
         let as_value = |truth: Option<bool>| truth.map_or(Value::Null, Value::Bool);
         Ok(match &self.node {
             Node::Field { .. } | Node::Constant { .. } => self.eval(event)?,
@@ -60,7 +59,18 @@ impl Expr {
                 _ => Value::Null,
             },
             Node::Arithmetic(operator, pair) => {
-                operator.apply(pair[0].eval(event)?, pair[1].eval(event)?)?
+                let (left, right) = (pair[0].eval(event)?, pair[1].eval(event)?);
+                match operator {
+                    Arithmetic::Add => exactly(left, right, i128::checked_add, |a, b| a + b),
+                    Arithmetic::Subtract => exactly(left, right, i128::checked_sub, |a, b| a - b),
+                    Arithmetic::Multiply => exactly(left, right, i128::checked_mul, |a, b| a * b),
+                    Arithmetic::Divide => number::divide(
+                        left,
+                        right,
+                        [pair[0].kind, pair[1].kind, self.kind].map(scale_of),
+                    ),
+                    Arithmetic::Remainder => number::remainder(left, right),
+                }?
             }
             Node::In(operand, sorted) => match operand.eval(event)? {
                 Value::Null => Value::Null,
@@ -101,9 +111,10 @@ impl Expr {
                 let mut values = choices.iter().map(|choice| choice.eval(event));
                 values.find(|value| !matches!(value, Ok(Value::Null))).unwrap_or(Ok(Value::Null))?
             }
-            Node::Lower(operand) => match operand.eval(event)? {
-                Value::Text(text) => Value::Text(lower(text, event.row.scratch())),
-                _ => Value::Null,
+            Node::Call(_, function, arguments) => function.call(arguments, event)?,
+            Node::Computed { inner, default, .. } => match (inner.eval(event)?, default) {
+                (Value::Null, Some(default)) => default.get(),
+                (value, _) => value,
             },
         })
     }
@@ -134,37 +145,33 @@ impl Relation {
     }
 }
 
-impl Arithmetic {
-    fn apply(self, left: Value<'_>, right: Value<'_>) -> Result<Value<'static>, Overflow> {
-        let exact = |left: i128, right: i128| match self {
-            Self::Add => left.checked_add(right),
-            Self::Subtract => left.checked_sub(right),
-            Self::Multiply => left.checked_mul(right),
-        };
-        match (left, right) {
-            (Value::Int(left), Value::Int(right)) => {
-                let result = exact(left.into(), right.into()).ok_or(Overflow)?;
-                result.try_into().map(Value::Int).or(Err(Overflow))
-            }
-            (Value::Decimal(left), Value::Decimal(right)) => {
-                decimal(exact(left, right).ok_or(Overflow)?)
-            }
-            (Value::Float(left), Value::Float(right)) => float(match self {
-                Self::Add => left + right,
-                Self::Subtract => left - right,
-                Self::Multiply => left * right,
-            }),
-            _ => Ok(Value::Null),
+/// Only floats are rounded.
+#[inline(always)]
+fn exactly(
+    left: Value<'_>,
+    right: Value<'_>,
+    exact: impl Fn(i128, i128) -> Option<i128>,
+    rounded: impl Fn(f64, f64) -> f64,
+) -> Result<Value<'static>, EvalError> {
+    match (left, right) {
+        (Value::Int(left), Value::Int(right)) => {
+            let result = exact(left.into(), right.into()).ok_or(Overflow)?;
+            result.try_into().map(Value::Int).or(Err(Overflow))
         }
+        (Value::Decimal(left), Value::Decimal(right)) => {
+            decimal(exact(left, right).ok_or(Overflow)?)
+        }
+        (Value::Float(left), Value::Float(right)) => float(rounded(left, right)),
+        _ => Ok(Value::Null),
     }
 }
 
-fn decimal(units: i128) -> Result<Value<'static>, Overflow> {
+pub fn decimal(units: i128) -> Result<Value<'static>, EvalError> {
     let fits = units.unsigned_abs() < const { 10_u128.pow(MAX_DIGITS as u32) };
     if fits { Ok(Value::Decimal(units)) } else { Err(Overflow) }
 }
 
-fn float(number: f64) -> Result<Value<'static>, Overflow> {
+pub fn float(number: f64) -> Result<Value<'static>, EvalError> {
     // Adding zero turns -0 into 0, which SQL holds to be the same value.
     if number.is_finite() { Ok(Value::Float(number + 0.0)) } else { Err(Overflow) }
 }
@@ -175,7 +182,7 @@ pub fn widen(
     from: Kind,
     to: Kind,
     too_wide: TooWide,
-) -> Result<Value<'static>, Overflow> {
+) -> Result<Value<'static>, EvalError> {
     let units = match (value, to) {
         (Value::Int(number), Kind::Float) => return Ok(Value::Float(number as f64)),
         (Value::Decimal(units), Kind::Float) => return float(nearest_float(units, scale_of(from))),
@@ -202,21 +209,6 @@ fn nearest_float(units: i128, scale: u8) -> f64 {
     write!(&mut buffer[..], "{units}e-{scale}").expect("an i128 and a scale take 44 bytes at most");
     let text = str::from_utf8(buffer.trim_ascii_end()).ok();
     text.and_then(|text| text.parse().ok()).expect("a number was just written")
-}
-
-/// Maps each character to one, as PostgreSQL does in a UTF-8 locale.
-fn lower<'a>(text: &'a [u8], scratch: &'a Bump) -> &'a [u8] {
-    if text.is_ascii() {
-        if !text.iter().any(u8::is_ascii_uppercase) {
-            return text;
-        }
-        return scratch.alloc_slice_fill_iter(text.iter().map(u8::to_ascii_lowercase));
-    }
-    let letters = text.utf8_chunks().flat_map(|chunk| chunk.valid().chars());
-    let letters = letters.filter_map(|letter| letter.to_lowercase().next());
-    let lowered = scratch.alloc_slice_fill_copy(letters.clone().map(char::len_utf8).sum(), 0);
-    letters.fold(0, |end, letter| end + letter.encode_utf8(&mut lowered[end..]).len());
-    lowered
 }
 
 pub fn scale_of(kind: Kind) -> u8 {

@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 
 use memchr::memmem::Finder;
 
+use super::text::starts_character;
 use crate::core::problem::Problem;
 
 const MAX_PATTERN_BYTES: usize = 1000;
@@ -20,9 +21,7 @@ enum Piece {
 
 impl Pattern {
     pub fn parse(pattern: &str, escape: Option<&str>) -> Result<Self, Problem> {
-        if pattern.len() > MAX_PATTERN_BYTES {
-            return Err(Problem::new(format!("a pattern has at most {MAX_PATTERN_BYTES} bytes")));
-        }
+        check_length(pattern)?;
         let mut escapes = escape.unwrap_or("\\").chars();
         let (escape, None) = (escapes.next(), escapes.next()) else {
             return Err(Problem::new("the escape of `like` must be one character, or none"));
@@ -66,8 +65,11 @@ impl Pattern {
     }
 }
 
-fn starts_character(byte: &u8) -> bool {
-    byte & 0xC0 != 0x80
+pub fn check_length(pattern: &str) -> Result<(), Problem> {
+    match pattern.len() {
+        ..=MAX_PATTERN_BYTES => Ok(()),
+        _ => Err(Problem::new(format!("a pattern has at most {MAX_PATTERN_BYTES} bytes"))),
+    }
 }
 
 fn strip_start<'a>(pieces: &[Piece], text: &'a [u8]) -> Option<&'a [u8]> {

@@ -1,14 +1,21 @@
 //! SQL expressions, compiled.
 
+mod aggregate;
+mod calendar;
 mod call;
 mod canonical;
+mod cast;
 mod compile;
 mod eval;
+mod function;
 mod like;
 mod literal;
+mod number;
+mod regex;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod text;
 mod types;
 
 use jiff::tz::TimeZone;
@@ -28,15 +35,30 @@ pub struct Event<'a> {
     pub is_repeat: bool,
 }
 
-/// A result did not fit its type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Overflow;
+/// Why an expression has no value for an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EvalError {
+    #[error("the result does not fit its type")]
+    Overflow,
+    #[error("division by zero")]
+    DivisionByZero,
+    #[error("text can't be cast to that type, or does not fit it")]
+    Unreadable,
+    #[error("`substr` has a negative count")]
+    NegativeLength,
+    #[error("`split_part` has the position 0")]
+    ZeroPosition,
+    #[error("the result is longer than the limit of 1 MiB")]
+    TooLong,
+    #[error("text that is searched for several matches is longer than the limit of 64 KiB")]
+    TooLongToSearch,
+}
 
 /// What an expression may refer to.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
     pub fields: &'a [Field],
-    /// The zone of a time literal that has no offset.
+    /// The zone of calendars, and of a time literal that has no offset.
     pub time_zone: &'a TimeZone,
     /// Whether `is_repeat` is known.
     pub has_repeats: bool,
@@ -56,6 +78,13 @@ enum Node {
     Field {
         index: usize,
         name: String,
+    },
+    /// A field with `expr`.
+    Computed {
+        index: usize,
+        name: String,
+        inner: Box<Expr>,
+        default: Option<OwnedValue>,
     },
     /// `text` is the literal, which stays as it is when the value is widened.
     Constant {
@@ -77,7 +106,8 @@ enum Node {
     /// Conditions with their results, then the `else`.
     Case(Vec<[Expr; 2]>, Box<Expr>),
     Coalesce(Vec<Expr>),
-    Lower(Box<Expr>),
+    /// With its name, or its operator.
+    Call(&'static str, function::Function, Vec<Expr>),
 }
 
 /// What becomes of a decimal that passes 38 digits as it is widened.
@@ -93,6 +123,8 @@ enum Arithmetic {
     Add,
     Subtract,
     Multiply,
+    Divide,
+    Remainder,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,27 +153,50 @@ impl Expr {
         types::expect(Self::parse(text, scope)?, Kind::Bool)
     }
 
+    /// One of the scope's fields, which may be a computed one.
+    pub fn of_field(index: usize, scope: Scope<'_>) -> Result<Self, Problem> {
+        compile::Compiler::new(scope).field(index)
+    }
+
+    /// What a computed field is computed from.
+    pub fn definition(&self) -> Option<&Self> {
+        if let Node::Computed { inner, .. } = &self.node { Some(inner) } else { None }
+    }
+
     pub fn kind(&self) -> Kind {
         self.kind
     }
 
-    /// The fields that it reads.
+    /// The fields that it names, and those that they are computed from.
     pub fn fields(&self) -> FieldSet {
-        let of = |all: &[Self]| all.iter().fold(0, |set, expr| set | expr.fields());
-        match &self.node {
-            Node::Field { index, .. } => 1 << index,
-            Node::Constant { .. } | Node::IsRepeat => 0,
-            Node::Widen(operand, _)
+        let own = match &self.node {
+            Node::Field { index, .. } | Node::Computed { index, .. } => 1 << index,
+            _ => 0,
+        };
+        self.operands().fold(own, |set, operand| set | operand.fields())
+    }
+
+    /// Whether its value depends on the zone, other than through its literals.
+    pub fn uses_zone(&self) -> bool {
+        matches!(&self.node, Node::Call(_, function, _) if function.uses_zone())
+            || self.operands().any(Self::uses_zone)
+    }
+
+    fn operands(&self) -> impl Iterator<Item = &Self> {
+        let (several, last): (&[Self], _) = match &self.node {
+            Node::Field { .. } | Node::Constant { .. } | Node::IsRepeat => (&[], None),
+            Node::Computed { inner: operand, .. }
+            | Node::Widen(operand, _)
             | Node::Negate(operand)
             | Node::In(operand, _)
             | Node::Like(operand, _)
             | Node::IsNull(operand)
-            | Node::Not(operand)
-            | Node::Lower(operand) => operand.fields(),
-            Node::Arithmetic(_, pair) | Node::Compare(_, pair) => of(&pair[..]),
-            Node::Join(_, operands) | Node::Coalesce(operands) => of(operands),
-            Node::Case(arms, otherwise) => of(arms.as_flattened()) | otherwise.fields(),
-        }
+            | Node::Not(operand) => (&[], Some(&**operand)),
+            Node::Arithmetic(_, pair) | Node::Compare(_, pair) => (&pair[..], None),
+            Node::Join(_, all) | Node::Coalesce(all) | Node::Call(_, _, all) => (all, None),
+            Node::Case(arms, otherwise) => (arms.as_flattened(), Some(&**otherwise)),
+        };
+        several.iter().chain(last)
     }
 
     /// The value of a number literal.

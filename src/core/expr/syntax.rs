@@ -6,6 +6,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Word};
 
+use super::call::FUNCTIONS;
 use crate::core::problem::Problem;
 use crate::core::value::Field;
 
@@ -13,7 +14,6 @@ pub const MAX_DEPTH: usize = 64;
 const MAX_BYTES: usize = 64 << 10;
 /// The parser does not count `a + b + c` as nesting, so this is what bounds its tree's depth.
 const MAX_SYMBOLS: usize = 2000;
-const FUNCTIONS: [&str; 2] = ["coalesce", "lower"];
 
 /// PostgreSQL's precedence on plain SQL's tokens: its own would read `<-` in `a<-1` as one.
 #[derive(Debug)]
@@ -36,9 +36,35 @@ impl Dialect for Subset {
         true
     }
 
+    fn supports_comma_separated_trim(&self) -> bool {
+        true
+    }
+
+    fn allow_extract_custom(&self) -> bool {
+        true
+    }
+
+    fn allow_extract_single_quotes(&self) -> bool {
+        true
+    }
+
     /// Names have lost their keyword by now, so a faulty `case` is not retried as one.
     fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
         keyword != Keyword::NoKeyword
+    }
+
+    /// Plain SQL would bind `||` like `*`, and `~` like `=`.
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        use Token::{ExclamationMarkTilde, ExclamationMarkTildeAsterisk, Tilde, TildeAsterisk};
+        let is_other = matches!(
+            parser.peek_token_ref().token,
+            Token::StringConcat
+                | Tilde
+                | TildeAsterisk
+                | ExclamationMarkTilde
+                | ExclamationMarkTildeAsterisk
+        );
+        is_other.then(|| Ok(self.prec_value(Precedence::PgOther)))
     }
 
     fn prec_value(&self, precedence: Precedence) -> u8 {
@@ -95,6 +121,8 @@ fn mark_names(
     let mut last_keyword = Keyword::NoKeyword;
     for position in 0..tokens.len() {
         let next = tokens.get(position + 1).map_or(Token::EOF, |next| next.token.clone());
+        let names_type = position > 0 && tokens[position - 1].token == Token::DoubleColon
+            || last_keyword == Keyword::AS;
         let word = match &mut tokens[position].token {
             Token::Word(word) => word,
             other => {
@@ -108,6 +136,13 @@ fn mark_names(
                 continue;
             }
         };
+        if names_type {
+            // Such as `double precision`, which is a value's end as a whole.
+            let goes_on = matches!(word.keyword, Keyword::DOUBLE);
+            (value_is_due, last_keyword) =
+                (false, if goes_on { Keyword::AS } else { Keyword::NoKeyword });
+            continue;
+        }
         let is_field = fields.iter().any(|field| field.name == word.value);
         if value_is_due && !starts_a_value(word.keyword, last_keyword, &next, is_field) {
             word.keyword = Keyword::NoKeyword;
@@ -142,13 +177,18 @@ fn starts_a_value(keyword: Keyword, last: Keyword, next: &Token, is_field: bool)
         ),
         Keyword::WHEN => last == Keyword::CASE,
         Keyword::WHERE => last == Keyword::FILTER,
-        Keyword::FROM => last == Keyword::DISTINCT,
+        Keyword::CAST | Keyword::EXTRACT | Keyword::TRIM => *next == Token::LParen,
+        Keyword::BOTH | Keyword::LEADING | Keyword::TRAILING => last == Keyword::TRIM && !is_field,
+        Keyword::FROM => {
+            let sides = [Keyword::TRIM, Keyword::BOTH, Keyword::LEADING, Keyword::TRAILING];
+            last == Keyword::DISTINCT || sides.contains(&last) && !is_field
+        }
         _ => false,
     }
 }
 
 fn check_function(word: &Word, aggregates: &[&str]) -> Result<(), Problem> {
-    let known = aggregates.iter().chain(&FUNCTIONS);
+    let known = aggregates.iter().copied().chain(FUNCTIONS.map(|(name, _)| name)).chain(["trim"]);
     if known.clone().any(|name| name.eq_ignore_ascii_case(&word.value)) {
         return Ok(());
     }

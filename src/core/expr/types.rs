@@ -3,6 +3,7 @@
 use jiff::tz::TimeZone;
 
 use super::eval::{self, scale_of};
+use super::number::QUOTIENT_SCALE;
 use super::{Arithmetic, Expr, MAX_DIGITS, MAX_SCALE, Node, TooWide, literal};
 use crate::core::problem::Problem;
 use crate::core::value::{Kind, Value};
@@ -29,7 +30,7 @@ impl Expr {
     }
 }
 
-fn describe(kind: Kind) -> &'static str {
+pub fn describe(kind: Kind) -> &'static str {
     match kind {
         Kind::Bool => "true or false",
         Kind::Int => "an int",
@@ -85,7 +86,7 @@ pub fn convert(
     }
 }
 
-fn widen(expr: Expr, kind: Kind, too_wide: TooWide) -> Result<Expr, Problem> {
+pub fn widen(expr: Expr, kind: Kind, too_wide: TooWide) -> Result<Expr, Problem> {
     let node = match expr.node {
         _ if expr.kind == kind => return Ok(expr),
         Node::Constant { value, text } => {
@@ -107,14 +108,20 @@ pub fn arithmetic(operator: Arithmetic, left: Expr, right: Expr) -> Result<Expr,
         number => number,
     };
     let mut operand_kinds = [kind; 2];
-    if operator == Arithmetic::Multiply && matches!(kind, Kind::Decimal { .. }) {
+    if operator == Arithmetic::Remainder && kind == Kind::Float {
+        return Err(Problem::new("a float has no remainder").help("cast it to numeric or bigint"));
+    }
+    if let (Arithmetic::Multiply | Arithmetic::Divide, Kind::Decimal { scale: larger }) =
+        (operator, kind)
+    {
         let scales = [scale_of(left.kind), scale_of(right.kind)];
-        let scale = scales[0] + scales[1];
+        let is_product = operator == Arithmetic::Multiply;
+        let scale = if is_product { scales[0] + scales[1] } else { larger.max(QUOTIENT_SCALE) };
         if scale > MAX_SCALE {
             return Err(Problem::new(format!(
                 "the product has {scale} digits after the point; the most is {MAX_SCALE}"
             ))
-            .help("declare the fields with a smaller scale"));
+            .help("declare the fields with a smaller scale, or `round` a factor"));
         }
         operand_kinds = scales.map(|scale| Kind::Decimal { scale });
         kind = Kind::Decimal { scale };

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::mem::take;
+use std::sync::Arc;
 
 use arrayvec::ArrayVec;
 
 use super::batch::{BucketSum, Reject};
+use crate::core::decode::OwnedRecord;
 use crate::core::progress::Tally;
 use crate::core::rollup::{GROUP, Input, Keys, Shape, Stamp, Totals};
 use crate::core::value::{Row, Value};
@@ -18,6 +20,7 @@ pub(super) struct Pending<'a> {
 }
 
 pub(super) struct Accumulator {
+    pub records: i64,
     pub tally: Tally,
     pub totals: Totals,
     pub expired_keys: Totals,
@@ -31,6 +34,7 @@ pub(super) struct Accumulator {
 impl Accumulator {
     pub fn new(shape: &Shape) -> Self {
         Self {
+            records: 0,
             tally: Tally::default(),
             totals: Totals::new(shape.width),
             expired_keys: Totals::new(0),
@@ -69,6 +73,11 @@ impl Accumulator {
                 Input::Field(field) => {
                     totals.update(aggregate, &rows, |at| (events[at].0.get(field), events[at].1));
                 }
+                Input::Time => {
+                    totals.update(aggregate, &rows, |at| {
+                        (Value::Time(events[at].1.time), events[at].1)
+                    });
+                }
                 Input::Computed => {
                     let event = |at: usize| (computed[at * stride + position], events[at].1);
                     totals.update(aggregate, &rows, event);
@@ -79,9 +88,17 @@ impl Accumulator {
     }
 
     pub fn reject(&mut self, reject: Reject) {
+        if self.rejected_record(reject.record.offset).is_none() {
+            self.reject_bytes += reject.record.bytes_in_memory();
+        }
         self.reject_bytes += reject.bytes_in_memory();
         self.rejects.push(reject);
         self.tally.rejected += 1;
+    }
+
+    /// The copy of the record that is being read, if one of its events was rejected.
+    pub fn rejected_record(&self, offset: i64) -> Option<&Arc<OwnedRecord>> {
+        self.rejects.last().map(|last| &last.record).filter(|record| record.offset == offset)
     }
 
     pub fn take_buckets(&mut self) -> BTreeMap<i64, BucketSum> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::core::budget::allocated;
 use crate::core::decode::OwnedRecord;
-use crate::core::progress::{Anchor, Position, Progress, Stop, Tally};
+use crate::core::progress::{Anchor, PartitionId, PartitionKey, Position, Progress, Stop, Tally};
 use crate::core::rollup::{Doubt, Remembered, Totals};
 
 /// Checksums wrap here, so that SQL can add two of them in a signed 64-bit integer.
@@ -13,11 +13,14 @@ pub const CHECKSUM_MODULUS: i64 = 1 << 62;
 
 /// The offsets `from..to`. It is stored whole or not at all, and never changes once sealed.
 pub struct Batch {
-    pub partition: i32,
+    pub partition: PartitionId,
+    pub topic_number: u16,
     pub generation: i64,
     pub from: i64,
     pub to: i64,
     pub anchor: Option<Anchor>,
+    /// Each has given one event or more.
+    pub records: i64,
     pub tally: Tally,
     pub totals: Totals,
     /// In a recount without buckets: the keys of events so old that their rows may have begun anew.
@@ -32,6 +35,8 @@ pub struct Batch {
     pub event_times: Option<(i64, i64)>,
     pub caught_up_at: Option<i64>,
     pub stop: Option<Stop>,
+    /// It is flushed alone, and rolled back.
+    pub is_trial: bool,
 }
 
 impl Batch {
@@ -40,12 +45,18 @@ impl Batch {
     // A stalls holding 40..60. B takes over and stores 40..75.
     // A wakes, expects 40, finds 75, and must write nothing.
     pub fn follows(&self, progress: &Progress, generation: i64) -> bool {
-        self.from == progress.next_offset && self.generation == generation
+        self.from == progress.next_offset
+            && self.generation == generation
+            && self.partition == progress.partition
+    }
+
+    pub fn key(&self) -> PartitionKey {
+        (self.topic_number, self.partition.number)
     }
 
     /// Whether offsets before its last record gave none.
     pub fn has_holes(&self) -> bool {
-        self.anchor.is_some_and(|last| last.offset + 1 - self.from > self.tally.read())
+        self.anchor.is_some_and(|last| last.offset + 1 - self.from > self.records)
     }
 }
 
@@ -79,16 +90,23 @@ impl std::ops::AddAssign for BucketSum {
     }
 }
 
+/// An event of a partition: its record's offset, and its element if the record has several.
+pub type EventId = (i64, Option<u16>);
+
 pub struct Reject {
     /// Rollups that reject the same record share it.
     pub record: Arc<OwnedRecord>,
+    pub element: Option<u16>,
     pub cause: String,
+    /// The verdict of `repeats` that it shares with the other elements of its object, if any has one.
+    pub is_repeat: Option<bool>,
 }
 
 impl Reject {
+    /// Without its record.
     pub fn bytes_in_memory(&self) -> usize {
         // Its list may be half empty.
-        2 * size_of::<Self>() + allocated(self.cause.capacity()) + self.record.bytes_in_memory()
+        2 * size_of::<Self>() + allocated(self.cause.capacity())
     }
 }
 

@@ -2,6 +2,7 @@
 //! grouped by the part before the colon.
 
 use crate::core::decode::Record;
+use crate::core::expr::{EvalError, Event};
 use crate::core::rollup::{Rollup, TimeBounds};
 use crate::core::value::{FieldSet, FieldType, Kind, Row, TimeUnit, Value};
 
@@ -40,8 +41,7 @@ pub fn time_fault(rollup: &Rollup, time: i64) -> String {
     };
     let other_unit = match field.field_type {
         FieldType::Timestamp(Some(unit)) => {
-            let count = time as f64 / 10_f64.powi(unit.micros_exponent() as i32);
-            Some(count as i64).filter(|count| TimeUnit::likely(*count) != Some(unit))
+            unit.count(time).filter(|count| TimeUnit::likely(*count) != Some(unit))
         }
         _ => None,
     };
@@ -56,8 +56,9 @@ pub fn long_key(rollup: &Rollup, field: usize, bytes: usize, limit: usize) -> St
 }
 
 #[cold]
-pub fn overflow(place: &str) -> String {
-    format!("{place} overflows: the result does not fit its type")
+pub fn uncomputable(place: &str, error: EvalError) -> String {
+    let what = if error == EvalError::Overflow { "overflows" } else { "can't be computed" };
+    format!("{place} {what}: {error}")
 }
 
 /// Whether every database can hold a measure's value, and any sum of such values.
@@ -83,7 +84,8 @@ pub fn unstorable(measure: &str) -> String {
 #[inline]
 pub fn key_pins_identity(rollup: &Rollup, by: &[usize], row: &Row, record: &impl Record) -> bool {
     let Some(key) = record.key() else { return false };
-    by.iter().any(|field| match row.get(*field) {
+    let event = Event { row, is_repeat: false };
+    by.iter().any(|field| match rollup.values[*field].eval(event).unwrap_or(Value::Null) {
         Value::Text(text) => text == key,
         // Kafka's own serializers write longs and ints big-endian.
         Value::Int(number) => {

@@ -6,7 +6,7 @@ use super::accumulator::Pending;
 use super::batch::Verdict;
 use super::checks;
 use crate::core::decode::Record;
-use crate::core::expr::{Event, Overflow};
+use crate::core::expr::{EvalError, Event};
 use crate::core::rollup::{
     Bucketer, Doubt, Identity, Keys, Measure, RepeatMemory, Rollup, Shape, micros, push_key_value,
 };
@@ -20,6 +20,8 @@ pub(super) struct Judge {
     pub repeats: Option<RepeatMemory>,
     /// Records whose key does not suit `repeats`, before any whose key does.
     pub unfit_keys: u64,
+    /// The verdict of `repeats` on the present object, where its elements share one.
+    pub object_is_repeat: Option<bool>,
     /// Since the last seal: the buckets in which a repeat may have counted as new...
     pub doubts: BTreeMap<i64, Doubt>,
     /// ...and the times of the first and the last event.
@@ -47,6 +49,7 @@ impl Judge {
             max_ahead_us: if bounds_time { micros(rollup.time_bounds.max_ahead) } else { i64::MAX },
             repeats,
             unfit_keys: 0,
+            object_is_repeat: None,
             doubts: BTreeMap::new(),
             event_times: None,
         }
@@ -76,9 +79,10 @@ impl Judge {
         let identity = match self.identity(shape, record, row, keys) {
             // The retry may have had `partitioned` set.
             Err(_) if stored.is_some() => None,
-            identity => identity?,
+            identity => identity?.filter(|_| self.object_is_repeat.is_none()),
         };
         let is_repeat = match (stored, identity, &self.repeats) {
+            (None, None, _) => self.object_is_repeat == Some(true),
             (None, Some(identity), Some(memory)) => memory.is_repeat(identity, time),
             _ => stored == Some(Verdict::Counted { is_repeat: true }),
         };
@@ -92,8 +96,8 @@ impl Judge {
                     pending.computed.push(value)
                 }
                 Ok(_) => return Err(checks::unstorable(&measure.name)),
-                Err(Overflow) => {
-                    return Err(checks::overflow(&format!("measure {}", measure.name)));
+                Err(error) => {
+                    return Err(checks::uncomputable(&format!("measure {}", measure.name), error));
                 }
             }
         }
@@ -104,6 +108,7 @@ impl Judge {
                 self.doubts.entry(bucket).or_insert(doubt);
             }
             memory.observe(record.offset(), time);
+            self.object_is_repeat = shape.elements_share_identity.then_some(is_repeat);
         }
         let is_dropped = is_repeat && rollup.repeats.as_ref().is_some_and(|repeats| repeats.drop);
         Ok((!is_dropped).then_some(Accepted { time, bucket, is_repeat }))
@@ -119,8 +124,11 @@ impl Judge {
         now_us: i64,
     ) -> Result<i64, String> {
         let at_fault = row.faulty() & shape.used_fields | !row.present() & shape.required_fields;
-        let (0, Value::Time(time)) = (at_fault, row.get(rollup.time)) else {
+        if at_fault != 0 {
             return Err(checks::field_fault(rollup, row, at_fault));
+        }
+        let Value::Time(time) = value_of(rollup, rollup.time, row)? else {
+            return Err(checks::field_fault(rollup, row, 1 << rollup.time));
         };
         let is_ahead = time - now_us > self.max_ahead_us;
         if time < rollup.time_bounds.not_before_us || is_ahead {
@@ -142,7 +150,7 @@ impl Judge {
         let Some(repeats) = &rollup.repeats else { return Ok(None) };
         let values = keys.begin();
         for field in &shape.identity_fields {
-            match row.get(*field) {
+            match value_of(rollup, *field, row)? {
                 Value::Null => return Ok(None),
                 value => push_key_value(values, value),
             }
@@ -165,7 +173,9 @@ fn passes_condition(shape: &Shape, rollup: &Rollup, row: &Row) -> Result<bool, S
     if at_fault != 0 {
         return Err(checks::field_fault(rollup, row, at_fault));
     }
-    condition.holds(Event { row, is_repeat: false }).map_err(|_| checks::overflow("`where`"))
+    condition
+        .holds(Event { row, is_repeat: false })
+        .map_err(|error| checks::uncomputable("`where`", error))
 }
 
 #[inline(always)]
@@ -181,7 +191,8 @@ fn build_key(
         push_key_value(key, Value::Time(bucket));
     }
     for field in &rollup.group_by {
-        match row.get(*field) {
+        match value_of(rollup, *field, row)? {
+            Value::Null => return Err(checks::field_fault(rollup, row, 1 << field)),
             Value::Text(text) if text.len() > limit => {
                 return Err(checks::long_key(rollup, *field, text.len(), limit));
             }
@@ -191,9 +202,17 @@ fn build_key(
     Ok(())
 }
 
+#[inline(always)]
+fn value_of<'a>(rollup: &'a Rollup, field: usize, row: &'a Row) -> Result<Value<'a>, String> {
+    let value = rollup.values[field].eval(Event { row, is_repeat: false });
+    value.map_err(|error| {
+        checks::uncomputable(&format!("field {}", rollup.fields[field].name), error)
+    })
+}
+
 /// What a measure takes from an event; null where it takes nothing.
 #[inline(always)]
-fn input_of<'a>(measure: &'a Measure, event: Event<'a>) -> Result<Value<'a>, Overflow> {
+fn input_of<'a>(measure: &'a Measure, event: Event<'a>) -> Result<Value<'a>, EvalError> {
     if let Some(filter) = &measure.filter
         && !filter.holds(event)?
     {

@@ -7,32 +7,25 @@ use std::sync::Arc;
 use arrayvec::ArrayVec;
 
 use super::accumulator::{Accumulator, Pending};
-use super::batch::{Batch, BucketSum, Reject, Verdict};
+use super::batch::{Batch, BucketSum, EventId, Reject, Verdict};
 use super::judge::{Accepted, Judge};
 use super::offsets::Offsets;
-use super::{Decoded, DecodedGroup};
+use super::purpose::{Purpose, Restriction, Ruling};
+use super::{Content, Decoded};
 use crate::core::decode::{OwnedRecord, Record};
-use crate::core::progress::{Checkpoint, Position, Stop};
-use crate::core::rollup::{Keys, RepeatMemory, Shape, Stamp};
+use crate::core::progress::{Checkpoint, PartitionId, Position, Stop};
+use crate::core::rollup::{GROUP, Keys, RepeatMemory, Shape, Stamp};
 use crate::core::value::Row;
 
 /// This many unfit keys, before any that fits, speak for the whole topic.
 const UNFIT_KEYS_TO_REFUSE: u64 = 10;
 
-pub enum Purpose {
-    /// The service. A run of rejects stops it, counting those that the last batch ended with.
-    Live { max_rejects_in_a_row: u64, rejects_in_a_row: u64 },
-    /// It obeys the verdicts on stored rejects, by offset, and applies no clock bound: what was too
-    /// far ahead when it was first read may no longer be.
-    Recount(BTreeMap<i64, Verdict>),
-    /// Records that are at hand, as in `preview` and `rejects retry`. No reject stops it.
-    Offline,
-}
-
 pub struct Lane {
     shape: Arc<Shape>,
     purpose: Purpose,
-    partition: i32,
+    restriction: Option<Box<Restriction>>,
+    partition: PartitionId,
+    topic_number: u16,
     generation: i64,
     expired_before: i64,
     offsets: Offsets,
@@ -40,6 +33,10 @@ pub struct Lane {
     accumulator: Accumulator,
     stop: Option<Stop>,
     last_verdict: Verdict,
+    /// Whether it takes the events of the last record that was begun.
+    is_in_record: bool,
+    /// How many rejects precede those that wait for the present object's verdict.
+    rejects_before_object: usize,
     /// Those of the group that is being folded.
     keys: Keys,
 }
@@ -57,7 +54,9 @@ impl Lane {
         Self {
             shape: shape.clone(),
             purpose,
-            partition: from.progress.partition,
+            restriction: None,
+            partition: from.progress.partition.clone(),
+            topic_number: from.progress.topic_number,
             generation: from.generation,
             expired_before: from.expired_before.unwrap_or(i64::MIN),
             offsets: Offsets::after(&from.progress),
@@ -65,12 +64,14 @@ impl Lane {
             accumulator: Accumulator::new(shape),
             stop: None,
             last_verdict: Verdict::Rejected,
+            is_in_record: false,
+            rejects_before_object: 0,
             keys: Keys::default(),
         }
     }
 
     /// Gives a recount the verdicts for the offsets that it reads next, in place of the last ones.
-    pub fn obey(&mut self, verdicts: BTreeMap<i64, Verdict>) -> BTreeMap<i64, Verdict> {
+    pub fn obey(&mut self, verdicts: BTreeMap<EventId, Verdict>) -> BTreeMap<EventId, Verdict> {
         let Purpose::Recount(held) = &mut self.purpose else {
             unreachable!("only a recount obeys")
         };
@@ -148,11 +149,6 @@ impl Lane {
         self.judge.repeats
     }
 
-    /// What became of the last record.
-    pub fn last_verdict(&self) -> Verdict {
-        self.last_verdict
-    }
-
     pub fn rejects_in_a_row(&self) -> u64 {
         match (&self.purpose, self.last_verdict) {
             (Purpose::Live { rejects_in_a_row, .. }, Verdict::Rejected) => *rejects_in_a_row,
@@ -165,12 +161,14 @@ impl Lane {
         let has_unsealed = self.has_unsealed();
         let mut sealed = replace(&mut self.accumulator, Accumulator::new(&self.shape));
         Batch {
-            partition: self.partition,
+            partition: self.partition.clone(),
+            topic_number: self.topic_number,
             generation: self.generation,
             from: replace(&mut self.offsets.from, self.offsets.next),
             to: self.offsets.next,
             anchor: self.offsets.anchor,
             buckets: sealed.take_buckets(),
+            records: sealed.records,
             tally: sealed.tally,
             totals: sealed.totals,
             expired_keys: sealed.expired_keys,
@@ -180,16 +178,24 @@ impl Lane {
             event_times: self.judge.event_times.take(),
             caught_up_at: None,
             stop: self.stop.clone(),
+            is_trial: self
+                .restriction
+                .take()
+                .is_some_and(|it| it.is_trial && it.offset < self.offsets.next),
         }
     }
 
-    /// Rejects the last of these records, which must be the next one.
-    pub fn reject_last(&mut self, records: &[OwnedRecord], cause: String) {
-        self.confirm(records);
-        if let Some(record) = records.last().filter(|_| self.stop.is_none()) {
-            self.offsets.next = record.offset + 1;
-            self.last_verdict = self.reject(Arc::new(record.clone()), cause);
-            self.move_anchor(records);
+    /// It holds until the next batch is sealed.
+    pub fn restrict(&mut self, restriction: Restriction) {
+        self.restriction = Some(Box::new(restriction));
+    }
+
+    /// The rejects that a retry has counted or filtered.
+    pub fn take_settled(&mut self) -> Vec<(EventId, Verdict)> {
+        if let Purpose::Retry { settled, .. } = &mut self.purpose {
+            take(settled)
+        } else {
+            Vec::new()
         }
     }
 
@@ -201,56 +207,64 @@ impl Lane {
         self.offsets.move_anchor(records);
     }
 
-    /// Each record is judged in turn, and then those that count are added together.
+    /// Each event is judged in turn, and then those that count are added together.
     #[inline(never)]
-    pub(super) fn take(&mut self, records: &[impl Record], group: &DecodedGroup, now_us: i64) {
-        let is_read =
-            records[..group.len()].last().is_none_or(|it| it.offset() < self.offsets.next);
-        if is_read || self.stop.is_some() {
-            return;
-        } else if self.repeat_memory().is_some_and(|memory| !memory.make_room()) {
-            return self.stop_for(Stop::RepeatMemoryFull);
+    pub(super) fn take(&mut self, records: &[impl Record], group: &[Decoded<'_>], now_us: i64) {
+        // A record that was begun is finished, whatever stops the lane meanwhile.
+        let goes_on = self.is_in_record && group.first().is_some_and(|first| first.element > 0);
+        let is_read = group.last().is_none_or(|it| records[it.record].offset() < self.offsets.next);
+        if !goes_on && (is_read || self.stop.is_some() || !self.make_room(GROUP)) {
+            return self.is_in_record = false;
         }
         let shape = &*Arc::clone(&self.shape);
         self.keys.clear();
         let computed = Vec::with_capacity(group.len() * shape.computed.len());
         let mut pending = Pending { events: ArrayVec::new(), computed };
-        for (record, (decoded, copy)) in records.iter().zip(group) {
-            let offset = record.offset();
-            if offset < self.offsets.next || self.stop.is_some() {
-                continue;
+        for event in group {
+            let record = &records[event.record];
+            let id = (record.offset(), (event.elements > 1).then_some(event.element));
+            if event.element == 0 {
+                self.begin_record(id.0, event.elements);
             }
-            self.offsets.next = offset + 1;
-            let stored =
-                if let Purpose::Recount(all) = &self.purpose { all.get(&offset) } else { None };
-            let judged = match (decoded, stored.copied()) {
-                (Decoded::Tombstone, _) | (_, Some(Verdict::Rejected | Verdict::Filtered)) => {
+            if event.begins_object {
+                self.judge.object_is_repeat = None;
+                self.rejects_before_object = self.accumulator.rejects.len();
+            }
+            let stored = match self.purpose.ruling(id) {
+                _ if !self.is_in_record => continue,
+                Ruling::Skip => continue,
+                Ruling::Obey(verdict) => Some(verdict),
+                Ruling::Judge(is_repeat) => {
+                    self.judge.object_is_repeat = self.judge.object_is_repeat.or(is_repeat);
+                    None
+                }
+            };
+            let judged = match (&event.content, stored) {
+                _ if let Some(cause) = self.restriction.as_ref().and_then(|it| it.refusal(id)) => {
+                    Err(cause)
+                }
+                (Content::Nothing, _) | (_, Some(Verdict::Rejected | Verdict::Filtered)) => {
                     Ok(None)
                 }
-                (Decoded::Bad(cause), _) => Err(cause.clone()),
-                (Decoded::Row(row), stored) => {
-                    let judged = self.judge.judge(
-                        shape,
-                        (record, row),
-                        now_us,
-                        stored,
-                        &mut self.keys,
-                        &mut pending,
-                    );
+                (Content::Bad(cause), _) => Err(cause.clone()),
+                (Content::Row(row), stored) => {
+                    let keys = &mut self.keys;
+                    let judged =
+                        self.judge.judge(shape, (record, row), now_us, stored, keys, &mut pending);
                     judged.map(|accepted| Some((accepted?, *row)))
                 }
             };
             self.last_verdict = match judged {
-                Ok(Some((event, row))) => self.count(shape, (offset, row), event, &mut pending),
+                Ok(Some((accepted, row))) => self.count(shape, (id, row), accepted, &mut pending),
                 Ok(None) => {
                     self.accumulator.tally.filtered += 1;
                     Verdict::Filtered
                 }
-                Err(cause) => self.reject(
-                    copy.get_or_init(|| Arc::new(OwnedRecord::copy_of(record))).clone(),
-                    cause,
-                ),
+                Err(cause) => self.reject(record, event, cause),
             };
+            if id.1.is_some() || matches!(self.purpose, Purpose::Retry { .. }) {
+                self.note_verdict(id);
+            }
         }
         if self.has_unsealed() {
             self.accumulator.add(shape, &self.keys, &pending);
@@ -258,14 +272,51 @@ impl Lane {
     }
 
     #[inline(always)]
+    fn make_room(&mut self, events: usize) -> bool {
+        let has_room = self.repeat_memory().is_none_or(|memory| memory.make_room(events));
+        if !has_room {
+            self.stop_for(Stop::RepeatMemoryFull);
+        }
+        has_room
+    }
+
+    /// Repeat memory is set aside for all its events, and for the rest of the last one's group.
+    #[inline(always)]
+    fn begin_record(&mut self, offset: i64, events: usize) {
+        self.is_in_record = offset >= self.offsets.next
+            && self.stop.is_none()
+            && (events == 1 || self.make_room(events + GROUP));
+        if self.is_in_record {
+            self.offsets.next = offset + 1;
+            self.accumulator.records += 1;
+        }
+    }
+
+    /// A rejected element must be retried with the verdict that the rest of its object got.
+    #[inline(never)]
+    fn note_verdict(&mut self, id: EventId) {
+        let rejects = &mut self.accumulator.rejects;
+        if let is_repeat @ Some(_) = self.judge.object_is_repeat {
+            let first = replace(&mut self.rejects_before_object, rejects.len());
+            rejects.iter_mut().skip(first).for_each(|reject| reject.is_repeat = is_repeat);
+        }
+        if let Purpose::Retry { settled, .. } = &mut self.purpose {
+            settled.extend(Some((id, self.last_verdict)).filter(|it| it.1 != Verdict::Rejected));
+        }
+    }
+
+    #[inline(always)]
     fn count<'a>(
         &mut self,
         shape: &Shape,
-        (offset, row): (i64, &'a Row),
+        ((offset, element), row): (EventId, &'a Row),
         Accepted { time, bucket, is_repeat }: Accepted,
         pending: &mut Pending<'a>,
     ) -> Verdict {
-        let (position, sums) = (Position::of_record(self.partition, offset), &mut self.accumulator);
+        let (topic, partition, element) =
+            (self.topic_number, self.partition.number, element.unwrap_or(0));
+        let (position, sums) =
+            (Position { topic, partition, offset, element }, &mut self.accumulator);
         // Without buckets, a row goes by its last event, and until then every event counts in it.
         let has_buckets = shape.rollup.bucket.is_some();
         if has_buckets && bucket < self.expired_before {
@@ -286,13 +337,14 @@ impl Lane {
     }
 
     #[cold]
-    fn reject(&mut self, record: Arc<OwnedRecord>, cause: String) -> Verdict {
+    fn reject(&mut self, record: &impl Record, event: &Decoded<'_>, cause: String) -> Verdict {
         let count = self.rejects_in_a_row() + 1;
         if let Purpose::Live { max_rejects_in_a_row, rejects_in_a_row } = &mut self.purpose {
             if self.judge.unfit_keys >= UNFIT_KEYS_TO_REFUSE {
                 // Give the batch up, so that the mended rollup reads these events again.
                 (self.offsets.next, self.offsets.anchor) = (self.offsets.from, None);
                 self.seal();
+                self.is_in_record = false;
                 self.stop_for(Stop::KeysUnfitForRepeats { cause });
                 return Verdict::Rejected;
             }
@@ -301,7 +353,10 @@ impl Lane {
                 self.stop_for(Stop::RejectsInARow { count, last_cause: cause.clone() });
             }
         }
-        self.accumulator.reject(Reject { record, cause });
+        let copy = || event.copy.get_or_init(|| Arc::new(OwnedRecord::copy_of(record)));
+        let record = self.accumulator.rejected_record(record.offset()).unwrap_or_else(copy).clone();
+        let element = (event.elements > 1).then_some(event.element);
+        self.accumulator.reject(Reject { record, element, cause, is_repeat: None });
         Verdict::Rejected
     }
 }

@@ -1,8 +1,9 @@
 //! The search for an event that the database refuses. The refused batch's records are read again
-//! and kept, and flushed in ever smaller parts until that event stands alone.
+//! and kept, and flushed in ever smaller parts until its record stands alone.
 
+use super::culprit::Culprit;
 use crate::core::decode::{OwnedRecord, Record};
-use crate::core::fold::Lane;
+use crate::core::fold::{Lane, Restriction};
 use crate::core::problem::Problem;
 use crate::core::progress::LogId;
 
@@ -20,18 +21,20 @@ pub struct Bisection {
     next: i64,
     bytes: usize,
     is_full: bool,
-    /// A refused event is among so many next ones, unless this is 0.
+    /// A refused event is among so many next records, unless this is 0.
     suspects: usize,
     /// How many to try while none is suspect.
     stride: usize,
-    /// The offset of the event that was refused alone, and why.
-    culprit: Option<(i64, String)>,
+    /// The record that was refused alone.
+    culprit: Option<Culprit>,
 }
 
-/// What to flush next. The records begin at the lane's anchor, if it has yet to see that.
-pub enum Attempt<'a> {
-    Fold(&'a [OwnedRecord]),
-    RejectLast(&'a [OwnedRecord], String),
+/// What a batch in flight holds.
+#[derive(Clone, Copy)]
+pub struct Sealed {
+    pub records: usize,
+    pub events: usize,
+    pub last_offset: i64,
 }
 
 impl Bisection {
@@ -96,33 +99,40 @@ impl Bisection {
         self.next = self.next.max(offset);
     }
 
-    pub fn next_attempt(&self, lane: &Lane) -> Option<Attempt<'_>> {
+    /// What to flush next. The records begin at the lane's anchor, if it has yet to see that.
+    pub fn next_attempt(&self, lane: &Lane) -> Option<(&[OwnedRecord], Option<Restriction>)> {
         let unread = self.unread(lane);
         let (first, passed) = (unread.first()?, self.records.len() - unread.len());
-        Some(match &self.culprit {
-            Some((offset, cause)) if *offset == first.offset => {
-                Attempt::RejectLast(&self.records[..=passed], cause.clone())
-            }
-            _ => {
-                let count = if self.suspects > 0 { self.suspects.div_ceil(2) } else { self.stride };
-                Attempt::Fold(&self.records[..passed + count.min(unread.len())])
-            }
-        })
+        let culprit = self.culprit.as_ref().filter(|culprit| culprit.offset == first.offset);
+        let count = match self.suspects {
+            _ if culprit.is_some() => 1,
+            0 => self.stride,
+            suspects => suspects.div_ceil(2),
+        };
+        Some((
+            &self.records[..passed + count.min(unread.len())],
+            culprit.map(Culprit::next_attempt),
+        ))
     }
 
-    pub fn note_stored(&mut self, events: usize) {
-        self.stride = if self.suspects > 0 { 1 } else { self.stride.max(events * 4) };
-        self.suspects = self.suspects.saturating_sub(events);
+    pub fn note_stored(&mut self, records: usize) {
+        self.stride = if self.suspects > 0 { 1 } else { self.stride.max(records * 4) };
+        self.suspects = self.suspects.saturating_sub(records);
     }
 
-    /// False if no smaller batch is left to try: not even the event's rejection could be stored.
-    pub fn note_refused(&mut self, events: usize, last_offset: i64, cause: &Problem) -> bool {
-        let was_culprit = self.culprit.as_ref().is_some_and(|(offset, _)| *offset == last_offset);
-        self.suspects = events;
-        if events == 1 {
-            self.culprit = Some((last_offset, cause.message.clone()));
+    pub fn note_trial_passed(&mut self) {
+        self.culprit.iter_mut().for_each(Culprit::note_passed);
+    }
+
+    /// False if no smaller batch is left to try: not even a record's rejection could be stored.
+    pub fn note_refused(&mut self, batch: Sealed, cause: &Problem) -> bool {
+        self.suspects = batch.records;
+        if batch.records != 1 {
+            return batch.records > 1;
         }
-        events > 1 || events == 1 && !was_culprit
+        self.culprit.take_if(|culprit| culprit.offset != batch.last_offset);
+        let new = || Culprit::new(batch.last_offset, batch.events);
+        self.culprit.get_or_insert_with(new).note_refused(&cause.message)
     }
 
     fn unread(&self, lane: &Lane) -> &[OwnedRecord] {

@@ -1,9 +1,10 @@
 //! Handing what a reader gave to a partition's slots.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Now;
-use super::bisection::Attempt;
 use super::fetched::{Fetched, ReadFailure, ReadFailureKind};
 use super::partition::{Partition, Placement, Track};
 use super::slot::Slot;
@@ -15,14 +16,14 @@ use crate::core::progress::Stop;
 pub trait Schemas {
     /// Has the schema of a record with this timestamp fetched, however long that takes, and tells
     /// whether it came at once.
-    fn fetch(&self, topic: usize, id: SchemaId, timestamp_ms: Option<i64>) -> bool;
+    fn fetch(&self, topic: &str, id: SchemaId, timestamp_ms: Option<i64>) -> bool;
 
-    fn is_awaited(&self, topic: usize, id: SchemaId) -> bool;
+    fn is_awaited(&self, topic: &str, id: SchemaId) -> bool;
 }
 
 pub struct Feed {
-    /// One for each stream.
-    pub folders: Vec<Folder>,
+    /// By stream and topic.
+    pub folders: Vec<BTreeMap<Arc<str>, Folder>>,
     /// By rollup.
     pub streams: Vec<usize>,
     pub schemas: Box<dyn Schemas>,
@@ -31,7 +32,7 @@ pub struct Feed {
 impl Feed {
     pub fn take(
         &mut self,
-        topic: usize,
+        topic: &str,
         partition: &mut Partition,
         track: Track,
         fetched: Fetched<'_, impl Record>,
@@ -67,23 +68,20 @@ impl Feed {
     }
 
     /// Folds the next part of a refused batch, once the last is stored.
-    pub fn bisect(&mut self, topic: usize, slot: &mut Slot, now_us: i64) {
+    pub fn bisect(&mut self, topic: &str, slot: &mut Slot, now_us: i64) {
         slot.review_bisection();
         let (stream, has_unstored) = (self.streams[slot.rollup], slot.has_unstored());
         let (false, (Some(lane), Some(bisection))) = (has_unstored, slot.parts()) else { return };
-        match bisection.next_attempt(lane) {
-            Some(Attempt::RejectLast(records, cause)) => lane.reject_last(records, cause),
+        if let Some((records, restriction)) = bisection.next_attempt(lane) {
+            restriction.into_iter().for_each(|restriction| lane.restrict(restriction));
             // What waits for a schema is tried again at the next step.
-            Some(Attempt::Fold(records)) => {
-                _ = self.fold_lanes((topic, stream), records, &mut [lane], now_us)
-            }
-            None => {}
+            _ = self.fold_lanes((topic, stream), records, &mut [lane], now_us);
         }
     }
 
     fn fold(
         &mut self,
-        topic: usize,
+        topic: &str,
         slots: &mut [&mut Slot],
         records: &[impl Record],
         now_us: i64,
@@ -105,12 +103,13 @@ impl Feed {
 
     fn fold_lanes(
         &mut self,
-        (topic, stream): (usize, usize),
+        (topic, stream): (&str, usize),
         mut records: &[impl Record],
         lanes: &mut [&mut Lane],
         now_us: i64,
     ) -> Result<(), SchemaId> {
-        while let Err(needs) = self.folders[stream].fold(records, lanes, now_us) {
+        let folder = self.folders[stream].get_mut(topic).expect("a slot's stream has its topic");
+        while let Err(needs) = folder.fold(records, lanes, now_us) {
             records = &records[needs.index..];
             if !self.schemas.fetch(topic, needs.id, records[0].timestamp_ms()) {
                 return Err(needs.id);

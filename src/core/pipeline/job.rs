@@ -1,15 +1,15 @@
-//! What workers and writers say to each other. A worker has at most one load and one flush out for
-//! each rollup.
+//! What workers and writers say to each other. A worker has at most one flush out for each
+//! rollup, and one load for each of its topics.
 
 use crate::core::fold::Batch;
 use crate::core::problem::Problem;
-use crate::core::progress::{Bounds, Checkpoint, LogId};
+use crate::core::progress::{Bounds, Checkpoint, LogId, PartitionId};
 use crate::core::rollup::RepeatMemory;
 
 /// Names one request of one slot. A reply to an earlier request or assignment finds no taker.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ticket {
-    pub partition: i32,
+    pub partition: PartitionId,
     pub serial: u64,
 }
 
@@ -20,7 +20,7 @@ pub struct Claim {
 }
 
 pub enum Job {
-    /// In the order of their partitions.
+    /// Of one topic, in the order of their partitions.
     Load(Vec<Claim>),
     /// Each with the log that it was read from.
     Flush(Vec<(Ticket, LogId, Batch)>),
@@ -47,7 +47,7 @@ pub enum Outcome {
     Stored {
         expired_before: Option<i64>,
     },
-    /// It did not follow what is stored.
+    /// It did not follow what is stored, or it was a trial that passed.
     Lost,
     /// It kept failing in a way that a smaller one may not.
     TooLarge,

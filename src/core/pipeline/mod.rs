@@ -3,6 +3,7 @@
 //! simulation its own.
 
 mod bisection;
+mod culprit;
 mod feed;
 mod fetched;
 mod job;
@@ -18,11 +19,11 @@ use std::time::{Duration, Instant};
 pub use feed::Schemas;
 pub use fetched::{Fetched, ReadFailure, ReadFailureKind};
 pub use job::{Claim, Job, Loaded, Reply};
-pub use partition::{PartitionId, Track};
+pub use partition::Track;
 pub use slot::SlotStatus;
 pub use watermarks::{PartitionMarks, TopicMarks, Watermarks};
 pub use worker::{Order, Worker};
-pub use writer::{Answer, Failure, Flushed, Request, TopicFacts, Writer};
+pub use writer::{Answer, Failure, Flushed, Request, TopicFacts, Topics, Writer};
 
 /// One moment, on a clock that never goes back and on the wall clock.
 #[derive(Clone, Copy, Debug)]

@@ -7,6 +7,7 @@ use std::time::Instant;
 use super::Settings;
 use super::partition::Track;
 use super::slot::Slot;
+use crate::core::progress::PartitionId;
 
 /// Flushes are never made smaller than this.
 const SMALLEST_FLUSH_BYTES: usize = 32 << 10;
@@ -59,7 +60,7 @@ pub struct Pace {
     pub in_flight: Option<Footprint>,
     pub is_due: bool,
     /// The first partition that the last flush had no room for.
-    pub left_off_at: Option<i32>,
+    pub left_off_at: Option<PartitionId>,
     /// A part of a refused batch is ready, and waits for no tick.
     pub is_bisecting: bool,
     pub is_blocked: bool,

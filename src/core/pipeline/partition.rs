@@ -8,13 +8,6 @@ use crate::core::decode::SchemaId;
 /// Rollups load one by one; waiting this long for the rest saves reading the same records twice.
 const WAIT_FOR_LOADS: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct PartitionId {
-    /// A position among the topics, in the order of their names.
-    pub topic: usize,
-    pub number: i32,
-}
-
 /// One of a worker's two readers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Track {

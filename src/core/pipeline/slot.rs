@@ -4,13 +4,13 @@ use std::mem::replace;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::bisection::Bisection;
+use super::bisection::{Bisection, Sealed};
 use super::job::{Claim, Loaded, Outcome, Ticket};
 use super::partition::Track;
 use super::{Now, Settings};
 use crate::core::fold::{Batch, Lane, Purpose};
 use crate::core::problem::Problem;
-use crate::core::progress::{LogId, Stop};
+use crate::core::progress::{LogId, PartitionId, Stop};
 use crate::core::rollup::{RepeatMemory, Shape};
 
 /// An idle partition's offset is checked this often, or a restored database would never heal.
@@ -55,8 +55,8 @@ struct Folding {
 
 struct InFlight {
     to: i64,
-    events: usize,
-    last_offset: i64,
+    contents: Sealed,
+    is_trial: bool,
     rejects_in_a_row: u64,
     caught_up_at: Option<i64>,
     stop: Option<Stop>,
@@ -74,7 +74,7 @@ pub struct SlotStatus {
 impl Slot {
     pub fn new(
         (rollup, shape): (usize, &Arc<Shape>),
-        partition: i32,
+        partition: PartitionId,
         repeats: Option<RepeatMemory>,
         now: Instant,
     ) -> Self {
@@ -152,7 +152,7 @@ impl Slot {
         let Phase::Waiting { until, repeats } = &mut self.phase else { return None };
         let repeats = (*until <= now).then(|| repeats.take().map(|boxed| *boxed))?;
         (self.phase, self.ticket.serial) = (Phase::Loading { since: now }, serial);
-        Some(Claim { ticket: self.ticket, repeats })
+        Some(Claim { ticket: self.ticket.clone(), repeats })
     }
 
     pub fn loaded(&mut self, claim: Claim, loaded: Loaded, settings: &Settings, now: Now) {
@@ -289,15 +289,19 @@ impl Slot {
         }
         folding.in_flight = Some(InFlight {
             to: batch.to,
-            events: batch.tally.read() as usize,
-            last_offset: batch.anchor.map_or(-1, |anchor| anchor.offset),
+            contents: Sealed {
+                records: batch.records as usize,
+                events: batch.tally.read() as usize,
+                last_offset: batch.anchor.map_or(-1, |anchor| anchor.offset),
+            },
+            is_trial: batch.is_trial,
             rejects_in_a_row: lane.rejects_in_a_row(),
             caught_up_at: batch.caught_up_at,
             stop: batch.stop.clone(),
         });
         (folding.check_at, folding.has_reported) = (now + IDLE_CHECK, true);
         self.ticket.serial = serial;
-        Some((self.ticket, folding.log.clone(), batch))
+        Some((self.ticket.clone(), folding.log.clone(), batch))
     }
 
     pub fn flushed(&mut self, outcome: Outcome, now: Instant) {
@@ -307,12 +311,16 @@ impl Slot {
         let generation = lane.generation();
         match outcome {
             Outcome::Stored { expired_before } => lane.expire_before(expired_before),
+            Outcome::Lost if sent.is_trial => {
+                self.bisection.iter_mut().for_each(|bisection| bisection.note_trial_passed());
+                return self.reload(now);
+            }
             Outcome::Lost | Outcome::TooLarge => return self.start_over(now),
             Outcome::Failed(cause) => return self.fail(cause, now),
             Outcome::Unstorable(cause) => {
                 let new = || Box::new(Bisection::new((folding.log.clone(), generation), sent.to));
                 let bisection = self.bisection.get_or_insert_with(new);
-                return match bisection.note_refused(sent.events, sent.last_offset, &cause) {
+                return match bisection.note_refused(sent.contents, &cause) {
                     true => self.reload(now),
                     false => {
                         self.fail(cause.context(format!("{} can't be stored", rollup.name)), now)
@@ -321,10 +329,11 @@ impl Slot {
             }
         }
         lane.repeat_memory().into_iter().for_each(|memory| memory.note_stored(generation, sent.to));
-        self.bisection.iter_mut().for_each(|bisection| bisection.note_stored(sent.events));
+        self.bisection
+            .iter_mut()
+            .for_each(|bisection| bisection.note_stored(sent.contents.records));
         self.rejects_in_a_row = sent.rejects_in_a_row;
-        let describe =
-            |stop: &Stop| stop.describe(&rollup.name, &rollup.topic, self.ticket.partition);
+        let describe = |stop: &Stop| stop.describe(&rollup.name, &self.ticket.partition);
         self.status = SlotStatus {
             stored_offset: Some(sent.to),
             is_verified: sent.stop.is_none(),

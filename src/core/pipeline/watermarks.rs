@@ -1,14 +1,15 @@
 //! Where the topics' partitions were last seen to end.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use crate::core::progress::LogId;
+use crate::core::progress::{LogId, PartitionId};
 
 #[derive(Clone, Default)]
 pub struct Watermarks {
-    pub topics: HashMap<String, TopicMarks>,
+    pub topics: HashMap<Arc<str>, TopicMarks>,
     /// The topics that did not exist when they were last looked for.
-    pub missing: HashSet<String>,
+    pub missing: HashSet<Arc<str>>,
 }
 
 #[derive(Clone)]
@@ -38,9 +39,9 @@ impl PartitionMarks {
 
 impl Watermarks {
     /// A partition's end in this log, and a time before it was fetched.
-    pub(super) fn end(&self, topic: &str, log: &LogId, partition: i32) -> Option<(i64, i64)> {
-        let marks = self.topics.get(topic).filter(|marks| marks.log == *log)?;
-        Some((marks.partitions.get(partition as usize)?.end?, marks.at_us))
+    pub(super) fn end(&self, partition: &PartitionId, log: &LogId) -> Option<(i64, i64)> {
+        let marks = self.topics.get(&partition.topic).filter(|marks| marks.log == *log)?;
+        Some((marks.partitions.get(partition.number as usize)?.end?, marks.at_us))
     }
 
     /// Whether the topic has been seen in another log since `since_us`.

@@ -9,14 +9,14 @@ use super::feed::{Feed, Schemas};
 use super::fetched::Fetched;
 use super::job::{Job, Loaded, Outcome, Reply, Ticket};
 use super::pacer::{Footprint, Pacer};
-use super::partition::{Move, Partition, PartitionId, Placement, Track};
+use super::partition::{Move, Partition, Placement, Track};
 use super::slot::{Slot, SlotStatus};
 use super::watermarks::Watermarks;
 use super::{Now, Settings};
 use crate::core::budget::Budget;
 use crate::core::decode::Record;
 use crate::core::fold::Folder;
-use crate::core::progress::LogId;
+use crate::core::progress::{LogId, PartitionId};
 use crate::core::rollup::{RepeatMemory, Shape};
 
 /// The group waits while revoked partitions are flushed, so that may take only this long.
@@ -34,23 +34,22 @@ pub enum Order {
     /// For this rollup's writer.
     Send(usize, Job),
     /// A rollup's status on a partition; `None` once that is given up.
-    Report(usize, i32, Option<SlotStatus>),
+    Report(usize, PartitionId, Option<SlotStatus>),
     /// Commit these offsets, and let the group have the leaving partitions.
     Release(Vec<(PartitionId, i64)>),
 }
 
 pub struct Worker {
     settings: Settings,
-    /// By rollup, each with the position of its topic.
-    shapes: Vec<(Arc<Shape>, usize)>,
+    shapes: Vec<Arc<Shape>>,
     repeat_budget: Arc<Budget>,
     partitions: BTreeMap<PartitionId, Partition>,
     /// By topic, the log in which its partitions are being read.
-    logs: BTreeMap<usize, LogId>,
+    logs: BTreeMap<Arc<str>, LogId>,
     feed: Feed,
     pacer: Pacer,
-    /// By rollup, whether its writer has a load of ours.
-    is_loading: Vec<bool>,
+    /// By rollup, how many loads of ours its writer has.
+    loads_out: Vec<usize>,
     serial: u64,
     /// When the leaving partitions are given up, flushed or not.
     leave_by: Option<Instant>,
@@ -61,10 +60,11 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// A rollup is known by its position among those of all `streams`.
+    /// A stream has a folder for each topic. A rollup is known by its position among those of all
+    /// `streams`.
     pub fn new(
         settings: Settings,
-        streams: Vec<(Folder, Vec<Arc<Shape>>)>,
+        streams: Vec<(BTreeMap<Arc<str>, Folder>, Vec<Arc<Shape>>)>,
         schemas: Box<dyn Schemas>,
         repeat_budget: Arc<Budget>,
         now: Instant,
@@ -72,17 +72,15 @@ impl Worker {
         let (folders, shapes): (Vec<_>, Vec<_>) = streams.into_iter().unzip();
         let streams = shapes.iter().enumerate().flat_map(|(at, its)| vec![at; its.len()]).collect();
         let shapes = shapes.concat();
-        let topics = Self::topics(&shapes);
-        let topic_of = |shape: &Arc<Shape>| topics.partition_point(|it| **it < *shape.rollup.topic);
         Self {
             settings,
-            shapes: shapes.iter().map(|shape| (shape.clone(), topic_of(shape))).collect(),
             repeat_budget,
             partitions: BTreeMap::new(),
             logs: BTreeMap::new(),
             feed: Feed { folders, streams, schemas },
             pacer: Pacer::new(settings, shapes.len(), now),
-            is_loading: vec![false; shapes.len()],
+            loads_out: vec![0; shapes.len()],
+            shapes,
             serial: 0,
             leave_by: None,
             is_stopping: false,
@@ -91,25 +89,17 @@ impl Worker {
         }
     }
 
-    /// The names that [`PartitionId::topic`] counts among.
-    pub fn topics(shapes: &[Arc<Shape>]) -> Vec<&str> {
-        let mut topics = Vec::from_iter(shapes.iter().map(|shape| &*shape.rollup.topic));
-        topics.sort_unstable();
-        topics.dedup();
-        topics
-    }
-
     pub fn assign(&mut self, id: PartitionId, now: Instant) {
-        let on_topic = self.shapes.iter().enumerate().filter(|(_, (_, topic))| *topic == id.topic);
-        let slots = on_topic.map(|(rollup, (shape, _))| {
-            self.orders.push(Order::Report(rollup, id.number, Some(SlotStatus::default())));
+        let on_topic =
+            self.shapes.iter().enumerate().filter(|(_, it)| it.rollup.topics.contains(&id.topic));
+        let slots = on_topic.map(|(rollup, shape)| {
+            self.orders.push(Order::Report(rollup, id.clone(), Some(SlotStatus::default())));
             let memory =
                 |repeats| RepeatMemory::new(repeats, self.repeat_budget.reservation(rollup));
-            Slot::new((rollup, shape), id.number, shape.rollup.repeats.as_ref().map(memory), now)
+            Slot::new((rollup, shape), id.clone(), shape.rollup.repeats.as_ref().map(memory), now)
         });
-        let placements = [Placement::Idle; 2];
-        self.partitions
-            .insert(id, Partition { slots: slots.collect(), placements, is_leaving: false });
+        let (slots, placements) = (slots.collect(), [Placement::Idle; 2]);
+        self.partitions.insert(id, Partition { slots, placements, is_leaving: false });
         self.chores_at = None;
     }
 
@@ -141,7 +131,9 @@ impl Worker {
 
     /// What the database has stored, and so Kafka may be told.
     pub fn stored_offsets(&self) -> impl Iterator<Item = (PartitionId, i64)> {
-        self.partitions.iter().filter_map(|(id, partition)| Some((*id, partition.stored_offset()?)))
+        self.partitions
+            .iter()
+            .filter_map(|(id, partition)| Some((id.clone(), partition.stored_offset()?)))
     }
 
     /// What it holds that is not yet stored.
@@ -163,15 +155,15 @@ impl Worker {
     pub fn take_fetched(
         &mut self,
         track: Track,
-        id: PartitionId,
+        id: &PartitionId,
         fetched: Fetched<'_, impl Record>,
         now: Now,
     ) {
-        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        let Some(partition) = self.partitions.get_mut(id) else { return };
         let is_end = matches!(fetched, Fetched::End(_));
         let state = |slot: &Slot| (Footprint::of(slot), slot.read_from().is_some());
         let before = Vec::from_iter(partition.slots.iter().map(state));
-        self.feed.take(id.topic, partition, track, fetched, now);
+        self.feed.take(&id.topic, partition, track, fetched, now);
         let mut has_changed = !matches!(partition.placements[track as usize], Placement::At { .. });
         for (slot, (footprint, was_reading)) in partition.slots.iter().zip(before) {
             let open = &mut self.pacer.rollups[slot.rollup].open;
@@ -193,12 +185,12 @@ impl Worker {
         let settings = self.settings;
         match reply {
             Reply::Loaded(claims) => {
-                self.is_loading[rollup] = false;
+                self.loads_out[rollup] -= 1;
                 for (claim, loaded) in claims {
                     if let Loaded::At { log, .. } = &loaded {
-                        self.enter_log(self.shapes[rollup].1, log, now.instant);
+                        self.enter_log(&claim.ticket.partition.topic, log, now.instant);
                     }
-                    self.change_slot(rollup, claim.ticket, |slot| {
+                    self.change_slot(rollup, claim.ticket.clone(), |slot| {
                         slot.loaded(claim, loaded, &settings, now)
                     });
                 }
@@ -240,20 +232,20 @@ impl Worker {
     }
 
     fn change_slot(&mut self, rollup: usize, ticket: Ticket, change: impl FnOnce(&mut Slot)) {
-        let id = PartitionId { topic: self.shapes[rollup].1, number: ticket.partition };
-        let slot = self.partitions.get_mut(&id).and_then(|partition| partition.slot(rollup));
+        let slot =
+            self.partitions.get_mut(&ticket.partition).and_then(|partition| partition.slot(rollup));
         if let Some(slot) = slot.filter(|slot| slot.ticket == ticket) {
             change(slot);
-            self.orders.push(Order::Report(rollup, id.number, Some(slot.status.clone())));
+            self.orders.push(Order::Report(rollup, ticket.partition, Some(slot.status.clone())));
         }
     }
 
-    fn enter_log(&mut self, topic: usize, log: &LogId, now: Instant) {
-        if self.logs.insert(topic, log.clone()).is_some_and(|known| known != *log) {
+    fn enter_log(&mut self, topic: &Arc<str>, log: &LogId, now: Instant) {
+        if self.logs.insert(topic.clone(), log.clone()).is_some_and(|known| known != *log) {
             self.orders.push(Order::ReplaceReaders);
             for (id, partition) in &mut self.partitions {
                 partition.placements = [Placement::Idle; 2];
-                let stale = partition.slots.iter_mut().filter(|_| id.topic == topic);
+                let stale = partition.slots.iter_mut().filter(|_| id.topic == *topic);
                 stale.for_each(|slot| slot.start_over(now));
             }
         }
@@ -278,7 +270,7 @@ impl Worker {
         self.pacer.rollups.iter_mut().for_each(|pace| pace.open = Footprint::default());
         for (id, partition) in &mut self.partitions {
             for slot in &mut partition.slots {
-                let (rollup, topic) = (slot.rollup, &self.shapes[slot.rollup].0.rollup.topic);
+                let (rollup, topic) = (slot.rollup, &id.topic);
                 // librdkafka reads on in a re-created topic as if nothing had happened.
                 if slot.log().is_some_and(|(log, since_us)| marks.contradict(topic, log, since_us))
                 {
@@ -286,45 +278,42 @@ impl Worker {
                 }
                 self.serial += 1;
                 if !partition.is_leaving
-                    && !self.is_loading[rollup]
+                    && self.loads_out[rollup] == 0
                     && let Some(claim) = slot.begin_load(self.serial, now.instant)
                 {
-                    claims.entry(rollup).or_default().push(claim);
+                    claims.entry((rollup, topic.clone())).or_default().push(claim);
                 }
                 if slot.bisection().is_some() && !partition.is_leaving {
-                    self.feed.bisect(id.topic, slot, now.unix_us);
+                    self.feed.bisect(topic, slot, now.unix_us);
                 }
                 let pace = &mut self.pacer.rollups[rollup];
                 pace.open = pace.open.plus(Footprint::of(slot));
                 pace.is_bisecting |= slot.bisection().is_some() && slot.has_unstored();
             }
         }
-        for (rollup, claims) in claims {
-            self.is_loading[rollup] = true;
+        for ((rollup, _), claims) in claims {
+            self.loads_out[rollup] += 1;
             self.orders.push(Order::Send(rollup, Job::Load(claims)));
         }
     }
 
     fn flush(&mut self, rollup: usize, marks: &Watermarks, now: Instant) {
-        let ((shape, topic), pace) = (&self.shapes[rollup], &mut self.pacer.rollups[rollup]);
+        let pace = &mut self.pacer.rollups[rollup];
         // Between ticks, only what a bisection has folded goes.
         let takes_all = pace.left_off_at.is_some() || take(&mut pace.is_due);
-        let first = PartitionId { topic: *topic, number: pace.left_off_at.take().unwrap_or(0) };
+        let first = pace.left_off_at.take().unwrap_or_default();
         let (mut batches, mut sealed, mut left_off_at) = (Vec::new(), Footprint::default(), None);
         pace.is_bisecting = false;
-        for (id, partition) in
-            self.partitions.range_mut(first..=PartitionId { number: i32::MAX, ..first })
-        {
+        for (id, partition) in self.partitions.range_mut(first..) {
+            let placements = partition.placements;
+            let Some(slot) = partition.slot(rollup) else { continue };
             if self.pacer.is_flush_full(sealed) {
-                left_off_at = Some(id.number);
+                left_off_at = Some(id.clone());
                 break;
             }
-            let placements = partition.placements;
-            let slot = partition.slot(rollup).expect("a partition has all its topic's rollups");
             let is_at_end =
                 matches!(placements[slot.track as usize], Placement::At { is_at_end: true, .. });
-            let end =
-                slot.log().and_then(|(log, _)| marks.end(&shape.rollup.topic, log, id.number));
+            let end = slot.log().and_then(|(log, _)| marks.end(id, log));
             let before = Footprint::of(slot);
             if takes_all || slot.bisection().is_some() {
                 self.serial += 1;
@@ -345,12 +334,12 @@ impl Worker {
             for slot in &mut partition.slots {
                 slot.set_resting(self.pacer.rollups[slot.rollup].is_resting);
             }
-            let is_awaited = |schema| self.feed.schemas.is_awaited(id.topic, schema);
+            let is_awaited = |schema| self.feed.schemas.is_awaited(&id.topic, schema);
             for (track, step) in partition.place(self.settings.far_behind, now, is_awaited) {
                 self.orders.extend(match step {
                     Move::Stay => None,
-                    Move::Stop => Some(Order::StopReading(track, *id)),
-                    Move::ReadFrom(offset) => Some(Order::Read(track, *id, offset)),
+                    Move::Stop => Some(Order::StopReading(track, id.clone())),
+                    Move::ReadFrom(offset) => Some(Order::Read(track, id.clone(), offset)),
                 });
             }
         }
@@ -374,7 +363,7 @@ impl Worker {
         self.orders.push(Order::Release(self.stored_offsets().collect()));
         for (id, partition) in self.partitions.extract_if(.., |_, partition| partition.is_leaving) {
             self.orders.extend(
-                partition.slots.iter().map(|slot| Order::Report(slot.rollup, id.number, None)),
+                partition.slots.iter().map(|slot| Order::Report(slot.rollup, id.clone(), None)),
             );
         }
         (self.leave_by, self.chores_at) = (None, None);

@@ -1,7 +1,7 @@
 //! A rollup's writer: it loads and flushes for all workers, one request at a time. Each rollup has
 //! its own, so that one whose table is locked or broken holds up no other.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::{replace, take};
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use super::job::{Claim, Job, Loaded, Outcome, Reply, Ticket};
 use crate::core::backoff::Backoff;
 use crate::core::fold::Batch;
 use crate::core::problem::Problem;
-use crate::core::progress::{LogId, Tally, Topic};
+use crate::core::progress::{LogId, PartitionId, Tally, Topic};
 use crate::core::rollup::Shape;
 
 /// How often a flush is tried that is too slow for a database that is well.
@@ -24,17 +24,18 @@ pub enum Request<'a> {
     /// `Described`. Kafka is asked after the reading and before the writing, so that no event of a
     /// re-created topic is counted under the old one's offsets.
     Describe {
+        topic: Arc<str>,
         with_compaction: bool,
     },
     /// `Flushed`. A flush that `is_blocked` may wait long for locks, and must hold up no other.
     Flush {
         batches: &'a [Batch],
-        topic: TopicFacts,
+        topics: &'a Topics,
         is_blocked: bool,
     },
     /// `Done`, like the rest.
     NoteStop {
-        partitions: &'a [i32],
+        partitions: &'a [PartitionId],
         cause: &'a Problem,
     },
     Prune,
@@ -64,10 +65,12 @@ pub enum Failure {
     Broken(Problem),
 }
 
-/// What Kafka said of the topic after the batches were read.
+pub type Topics = BTreeMap<Arc<str>, TopicFacts>;
+
+/// What Kafka said of a topic after the batches were read.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TopicFacts {
-    pub partitions: Option<i32>,
+    pub partitions: i32,
     /// Holes among the offsets may be events that compaction took.
     pub is_compacted: bool,
 }
@@ -98,6 +101,7 @@ pub struct Writer {
 enum Task {
     Load(usize, Vec<Claim>),
     Describe {
+        topic: Arc<str>,
         was_away: bool,
         backoff: Backoff,
     },
@@ -107,7 +111,7 @@ enum Task {
         slow_attempts: u32,
         backoff: Backoff,
     },
-    NoteStop(Vec<i32>, Problem),
+    NoteStop(Vec<PartitionId>, Problem),
     Prune,
     Pause(Duration),
 }
@@ -118,7 +122,7 @@ struct Flush {
     batches: Vec<Batch>,
     /// For each batch: its worker and ticket, and the log that it was read from.
     senders: Vec<(usize, Ticket, LogId)>,
-    topic: TopicFacts,
+    topics: Topics,
     /// Those that are decided, each with its worker.
     outcomes: Vec<(usize, Ticket, Outcome)>,
 }
@@ -152,23 +156,26 @@ impl Writer {
                 self.loads.drain(..).rev().map(|(worker, claims)| Task::Load(worker, claims)),
             );
             self.flush = take(&mut self.waiting);
-            if self.flush.batches.iter().any(|batch| batch.to > batch.from) {
-                self.tasks.push(Task::Describe { was_away: false, backoff: Backoff::OUTAGE });
-            } else {
-                self.store(0..self.flush.batches.len());
-            }
+            let moving = self.flush.batches.iter().filter(|batch| batch.to > batch.from);
+            let topics = BTreeSet::from_iter(moving.map(|batch| batch.partition.topic.clone()));
+            let describe =
+                |topic| Task::Describe { topic, was_away: false, backoff: Backoff::OUTAGE };
+            self.tasks.extend(topics.into_iter().map(describe));
+            self.store_once_described();
         }
         Some(match self.tasks.last_mut()? {
             Task::Load(_, claims) => Request::Load(claims),
-            Task::Describe { .. } => {
-                let has_holes = self.flush.batches.iter().any(Batch::has_holes);
+            Task::Describe { topic, .. } => {
+                let has_holes = (self.flush.batches.iter())
+                    .any(|batch| batch.partition.topic == *topic && batch.has_holes());
                 Request::Describe {
+                    topic: topic.clone(),
                     with_compaction: has_holes && self.shape.rollup.needs_every_event(),
                 }
             }
             Task::Store { batches, .. } => Request::Flush {
                 batches: &self.flush.batches[batches.clone()],
-                topic: self.flush.topic,
+                topics: &self.flush.topics,
                 is_blocked: self.is_blocked,
             },
             Task::NoteStop(partitions, cause) => Request::NoteStop { partitions, cause },
@@ -182,13 +189,17 @@ impl Writer {
             (Task::Load(worker, claims), Answer::Loaded(loaded)) => {
                 self.loaded(worker, claims, loaded)
             }
-            (Task::Describe { mut backoff, .. }, Answer::Described(Err(Failure::Outage))) => {
+            (
+                Task::Describe { topic, mut backoff, .. },
+                Answer::Described(Err(Failure::Outage)),
+            ) => {
                 let pause = Task::Pause(backoff.next_pause());
-                self.tasks.extend([Task::Describe { was_away: true, backoff }, pause]);
+                self.tasks.extend([Task::Describe { topic, was_away: true, backoff }, pause]);
             }
-            (Task::Describe { was_away, .. }, Answer::Described(described)) => {
+            (Task::Describe { topic, was_away, .. }, Answer::Described(described)) => {
                 // Without an id, only reading the anchor again shows what became of the topic.
                 self.described(
+                    topic,
                     described.ok().filter(|(it, _)| !was_away || !it.log.topic.is_empty()),
                 );
             }
@@ -207,7 +218,7 @@ impl Writer {
                 Failure::Outage | Failure::Slow => Loaded::NotYet,
                 Failure::Locked => Loaded::Locked,
                 Failure::Unstorable(cause) | Failure::Broken(cause) => Loaded::Failed(
-                    self.stop(claims.iter().map(|it| it.ticket.partition).collect(), cause),
+                    self.stop(claims.iter().map(|it| it.ticket.partition.clone()).collect(), cause),
                 ),
             };
             vec![for_all; claims.len()]
@@ -216,10 +227,11 @@ impl Writer {
     }
 
     /// What is not confirmed is not stored.
-    fn described(&mut self, described: Option<(Topic, bool)>) {
-        let Flush { batches, senders, .. } = take(&mut self.flush);
+    fn described(&mut self, name: Arc<str>, described: Option<(Topic, bool)>) {
+        let (batches, senders) = (take(&mut self.flush.batches), take(&mut self.flush.senders));
         for (batch, (worker, ticket, log)) in batches.into_iter().zip(senders) {
             if batch.to == batch.from
+                || batch.partition.topic != name
                 || described.iter().any(|(it, _)| log.mismatch(&it.log).is_none())
             {
                 self.flush.senders.push((worker, ticket, log));
@@ -229,12 +241,29 @@ impl Writer {
             }
         }
         if let Some((topic, is_compacted)) = described {
-            self.flush.topic = TopicFacts { partitions: Some(topic.partitions), is_compacted };
+            self.flush
+                .topics
+                .insert(name, TopicFacts { partitions: topic.partitions, is_compacted });
         }
-        self.store(0..self.flush.batches.len());
+        self.store_once_described();
+    }
+
+    fn store_once_described(&mut self) {
+        if !matches!(self.tasks.last(), Some(Task::Describe { .. })) {
+            self.store(0..self.flush.batches.len());
+        }
+    }
+
+    fn store_in_halves(&mut self, batches: Range<usize>) {
+        let middle = batches.start.midpoint(batches.end);
+        self.store(middle..batches.end);
+        self.store(batches.start..middle);
     }
 
     fn store(&mut self, batches: Range<usize>) {
+        if batches.len() > 1 && self.flush.batches[batches.clone()].iter().any(|it| it.is_trial) {
+            return self.store_in_halves(batches);
+        }
         let task =
             Task::Store { batches: batches.clone(), slow_attempts: 0, backoff: Backoff::OUTAGE };
         self.tasks.extend((!batches.is_empty()).then_some(task));
@@ -273,14 +302,12 @@ impl Writer {
                 Outcome::TooLarge
             }
             Err(Failure::Unstorable(_)) if batches.len() > 1 => {
-                let middle = batches.start.midpoint(batches.end);
-                return [middle..batches.end, batches.start..middle]
-                    .into_iter()
-                    .for_each(|half| self.store(half));
+                return self.store_in_halves(batches);
             }
             Err(Failure::Unstorable(cause)) => Outcome::Unstorable(cause),
             Err(Failure::Broken(cause)) => {
-                let partitions = self.flush.batches[batches.clone()].iter().map(|it| it.partition);
+                let partitions =
+                    self.flush.batches[batches.clone()].iter().map(|it| it.partition.clone());
                 Outcome::Failed(self.stop(partitions.collect(), cause))
             }
         };
@@ -289,12 +316,12 @@ impl Writer {
 
     fn decide(&mut self, batches: Range<usize>, outcomes: impl Iterator<Item = Outcome>) {
         let decided = self.flush.senders[batches].iter().zip(outcomes);
-        self.flush
-            .outcomes
-            .extend(decided.map(|((worker, ticket, _), outcome)| (*worker, *ticket, outcome)));
+        self.flush.outcomes.extend(
+            decided.map(|((worker, ticket, _), outcome)| (*worker, ticket.clone(), outcome)),
+        );
     }
 
-    fn stop(&mut self, partitions: Vec<i32>, cause: Problem) -> Problem {
+    fn stop(&mut self, partitions: Vec<PartitionId>, cause: Problem) -> Problem {
         let cause = cause.context(format!("{} can't be stored", self.shape.name()));
         self.tasks.push(Task::NoteStop(partitions, cause.clone()));
         cause
@@ -307,10 +334,10 @@ impl Writer {
         // The batches' memory is free before the workers hear that it is.
         let mut outcomes = take(&mut self.flush).outcomes;
         let is_first = |(_, ticket, outcome): &(_, Ticket, _)| {
-            ticket.partition == 0 && matches!(outcome, Outcome::Stored { .. })
+            ticket.partition.number == 0 && matches!(outcome, Outcome::Stored { .. })
         };
         self.tasks.extend(outcomes.iter().any(is_first).then_some(Task::Prune));
-        while let Some((worker, ..)) = outcomes.first().cloned() {
+        while let Some(&(worker, ..)) = outcomes.first() {
             let its = outcomes.extract_if(.., |(sender, ..)| *sender == worker);
             self.replies.push((
                 worker,

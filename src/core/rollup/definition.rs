@@ -6,12 +6,17 @@ use std::fmt::Debug;
 use serde::{Deserialize, Serialize};
 
 use super::{BucketSize, Function, Measure, Rollup, micros};
-use crate::core::value::{FieldSet, members};
+use crate::core::value::{FieldSet, Path, Root, members};
 
 /// All that decides what an event adds to a table. Its JSON is part of the storage format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
-    pub topic: String,
+    /// The first by name, and the others.
+    topic: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    more_topics: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unnest: Option<String>,
     time: String,
     not_before_us: i64,
     max_ahead_us: i64,
@@ -38,10 +43,16 @@ struct RepeatRule {
 struct FieldRule {
     #[serde(rename = "type")]
     field_type: String,
+    /// Its first path, or else nothing.
     from: String,
     optional: bool,
     default: Option<String>,
     time_zone: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    or_from: Vec<String>,
+    /// Those of `expr`, `local`, `format`, `encoding` and `key_format` that are set.
+    #[serde(flatten)]
+    options: BTreeMap<String, String>,
 }
 
 /// How a definition differs from the stored one.
@@ -54,29 +65,26 @@ pub struct Change {
     pub reshapes_table: bool,
     /// Whether an event that was filtered could now count.
     pub refilters: bool,
+    /// Whether the offsets and rejects that are stored could belong to other events.
+    pub reads_other_events: bool,
 }
 
 impl Definition {
-    pub(super) fn of(rollup: &Rollup, condition_fields: FieldSet, used_fields: FieldSet) -> Self {
+    pub(super) fn of(
+        rollup: &Rollup,
+        condition_fields: FieldSet,
+        used_fields: FieldSet,
+        uses_zone: bool,
+    ) -> Self {
         let name = |field: &usize| rollup.fields[*field].name.clone();
-        let zone_name = |zone: &jiff::tz::TimeZone| match zone.iana_name() {
-            Some(name) => name.to_owned(),
-            None => zone.to_offset(jiff::Timestamp::UNIX_EPOCH).to_string(),
-        };
-        let fields = members(condition_fields | used_fields).map(|position| {
-            let field = &rollup.fields[position];
-            let kind = field.field_type.kind();
-            let rule = FieldRule {
-                field_type: field.field_type.to_string(),
-                from: field.source.to_string(),
-                optional: field.optional,
-                default: field.default.as_ref().map(|value| value.get().display(kind).to_string()),
-                time_zone: field.time_zone.as_ref().map(zone_name),
-            };
-            (field.name.clone(), rule)
-        });
+        let fields = members(condition_fields | used_fields);
+        let fields = fields.map(|field| (name(&field), FieldRule::of(rollup, field)));
+        let mut topics = Vec::from_iter(rollup.topics.iter().map(ToString::to_string));
+        topics.sort_unstable();
         Self {
-            topic: rollup.topic.clone(),
+            topic: topics.remove(0),
+            more_topics: topics,
+            unnest: rollup.unnest.as_ref().map(Path::to_string),
             time: name(&rollup.time),
             not_before_us: rollup.time_bounds.not_before_us,
             max_ahead_us: micros(rollup.time_bounds.max_ahead),
@@ -86,7 +94,7 @@ impl Definition {
                 BucketSize::Week => "week".into(),
                 BucketSize::Month => "month".into(),
             }),
-            time_zone: rollup.bucket.map(|_| zone_name(&rollup.time_zone)),
+            time_zone: (rollup.bucket.is_some() || uses_zone).then(|| zone_name(&rollup.time_zone)),
             group_by: rollup.group_by.iter().map(name).collect(),
             condition: rollup.condition.as_ref().map(ToString::to_string),
             where_fields: members(condition_fields).map(|field| name(&field)).collect(),
@@ -109,15 +117,30 @@ impl Definition {
             .map(|size| if is_short(size) { BucketSize::Seconds(1) } else { BucketSize::Day })
     }
 
-    pub fn change_from(&self, stored: &Self) -> Change {
+    /// In the order of their names.
+    pub fn topics(&self) -> Vec<&str> {
+        [&self.topic].into_iter().chain(&self.more_topics).map(String::as_str).collect()
+    }
+
+    /// A topic may be added, and one that `is_unread` removed.
+    pub fn change_from(&self, stored: &Self, is_unread: impl Fn(&str) -> bool) -> Change {
         let mut change = Change::default();
         change.reshapes_table |= change.compare("bucket", &stored.bucket, &self.bucket);
         change.reshapes_table |= change.compare("group_by", &stored.group_by, &self.group_by);
         change.refilters |= change.compare("where", &stored.condition, &self.condition);
         change.refilters |= change.compare("repeats", &stored.repeats, &self.repeats);
         change.refilters |= change.compare("time", &stored.time, &self.time);
-        change.compare("topic", &stored.topic, &self.topic);
-        change.compare("time_zone", &stored.time_zone, &self.time_zone);
+        let (was, now) = (stored.topics(), self.topics());
+        let is_kept = |topic: &&str| now.contains(topic);
+        if !was.iter().any(is_kept) || !was.iter().all(|it| is_kept(it) || is_unread(it)) {
+            change.reads_other_events = change.compare("topic", &was.join(", "), &now.join(", "));
+        }
+        change.reads_other_events |= change.compare("unnest", &stored.unnest, &self.unnest);
+        // Without buckets, it is there only while an expression goes by it.
+        if stored.time_zone.is_some() && self.time_zone.is_some() {
+            change.refilters |= change.compare("time_zone", &stored.time_zone, &self.time_zone)
+                && self.condition.is_some();
+        }
         if self.not_before_us > stored.not_before_us || self.max_ahead_us < stored.max_ahead_us {
             change.conflicts.push("`not_before` or `max_ahead` is narrower than it was".into());
         }
@@ -129,14 +152,26 @@ impl Definition {
         change.new_measures = added.cloned().collect();
         for (name, was) in &stored.fields {
             let Some(now) = self.fields.get(name) else { continue };
+            // A computed key that was null was rejected, unless something else uses it.
             let in_where = stored.where_fields.contains(name);
-            if !now.mends(was, in_where) {
+            if !now.mends(was, in_where) && !(stored.is_only_a_key(name) && now.adds_default(was)) {
                 change.compare(&format!("field {name}"), was, now);
                 change.reshapes_table |= now.field_type != was.field_type;
                 change.refilters |= in_where || *name == stored.time;
             }
         }
         change
+    }
+
+    /// It goes by the name's letters, so it errs on the side of no.
+    fn is_only_a_key(&self, name: &str) -> bool {
+        let computed = self.fields.values().filter_map(|field| field.options.get("expr"));
+        let is_in = |text: &String| {
+            text.split(|it: char| !it.is_alphanumeric() && it != '_').any(|word| word == name)
+                || text.contains('"')
+        };
+        !self.condition.iter().chain(self.measures.values()).chain(computed).any(is_in)
+            && self.repeats.iter().all(|repeats| !repeats.by.contains(name))
     }
 }
 
@@ -154,14 +189,64 @@ impl Change {
 }
 
 impl FieldRule {
+    fn of(rollup: &Rollup, position: usize) -> Self {
+        let field = &rollup.fields[position];
+        let mut paths = field.paths().iter().map(Path::to_string);
+        let is_int_key = rollup.has_int_key && field.paths().iter().any(|it| it.root == Root::Key);
+        let options = [
+            ("expr", rollup.values[position].definition().map(ToString::to_string)),
+            ("local", field.is_local.then(|| "true".into())),
+            ("format", field.time_format.clone()),
+            ("encoding", field.base64_scale.map(|_| "base64".into())),
+            ("key_format", is_int_key.then(|| "int".into())),
+        ];
+        let kind = field.field_type.kind();
+        Self {
+            field_type: field.field_type.to_string(),
+            from: paths.next().unwrap_or_default(),
+            optional: field.optional,
+            default: field.default.as_ref().map(|value| value.get().display(kind).to_string()),
+            time_zone: field.time_zone.as_ref().map(zone_name),
+            or_from: paths.collect(),
+            options: options
+                .into_iter()
+                .filter_map(|(key, value)| Some((key.into(), value?)))
+                .collect(),
+        }
+    }
+
+    /// Whether a computed field has got its first default, and is otherwise as it was.
+    fn adds_default(&self, was: &Self) -> bool {
+        was.options.contains_key("expr") && *was == Self { default: None, ..self.clone() }
+    }
+
     /// Whether it reads as before every event that was not rejected.
     fn mends(&self, was: &Self, in_where: bool) -> bool {
         // Where null was allowed, as it always is in `where`, a default changes what it meant.
         let null_was_rejected = !was.optional && was.default.is_none() && !in_where;
-        (&self.field_type, &self.from) == (&was.field_type, &was.from)
+        // Before paths had brackets and quotes, those signs were parts of keys.
+        let was_literal = was.from.parse::<Path>().is_err() && !was.from.is_empty();
+        let was_from =
+            if was_literal { Path::of_name(&was.from).to_string() } else { was.from.clone() };
+        // Only a format that begins with the year could read a time that was read without one.
+        let mut options = self.options.clone();
+        options.retain(|key, format| {
+            let could_misread =
+                ["%Y", "%F", "%C", "%G", "%y"].iter().any(|it| format.starts_with(it));
+            key != "format" || was.options.contains_key(key) || could_misread
+        });
+        (&self.field_type, &self.from, &self.or_from) == (&was.field_type, &was_from, &was.or_from)
+            && options == was.options
             && (self.optional || !was.optional || self.default.is_some())
             && (self.default == was.default || null_was_rejected)
             && (self.time_zone == was.time_zone || was.time_zone.is_none())
+    }
+}
+
+fn zone_name(zone: &jiff::tz::TimeZone) -> String {
+    match zone.iana_name() {
+        Some(name) => name.to_owned(),
+        None => zone.to_offset(jiff::Timestamp::UNIX_EPOCH).to_string(),
     }
 }
 

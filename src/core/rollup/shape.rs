@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Aggregate, Cell, Definition, Function, Measure, Rollup, key_values};
 use crate::core::expr::Expr;
-use crate::core::value::{FieldSet, Kind, Value};
+use crate::core::value::{Field, FieldSet, Kind, Value, select};
 
 /// The helper measure by which `keep` expires the rows of a rollup without buckets.
 pub const LAST_EVENT_AT: &str = "_last_event_at";
@@ -16,6 +16,8 @@ pub enum Input {
     Every,
     /// A field whose values are never too large to store.
     Field(usize),
+    /// The event's time.
+    Time,
     /// The next of [`Shape::computed`].
     Computed,
 }
@@ -37,6 +39,8 @@ pub struct Shape {
     pub width: usize,
     /// The `by` fields of `repeats`, by name, so that their order in the file means nothing.
     pub identity_fields: Vec<usize>,
+    /// None of them is an element's, so `repeats` judges the object that holds the elements.
+    pub elements_share_identity: bool,
     /// The fields of `where`.
     pub condition_fields: FieldSet,
     /// The fields that an event needs once it has passed `where`.
@@ -80,11 +84,7 @@ impl Shape {
             aggregate
         });
         let aggregates = aggregates.collect();
-        let inputs = rollup
-            .measures
-            .iter()
-            .map(Input::of)
-            .chain(last_event.map(|_| Input::Field(rollup.time)));
+        let inputs = rollup.measures.iter().map(Input::of).chain(last_event.map(|_| Input::Time));
         let computed =
             rollup.measures.iter().filter(|measure| matches!(Input::of(measure), Input::Computed));
 
@@ -93,26 +93,30 @@ impl Shape {
         identity_fields.sort_by_key(|field| &rollup.fields[*field].name);
         let named = rollup.group_by.iter().chain(&identity_fields).chain([&rollup.time]);
         let expressions = rollup.measures.iter().flat_map(|m| m.argument.iter().chain(&m.filter));
-        let used_fields = named
-            .map(|field| 1 << field)
-            .chain(expressions.map(Expr::fields))
-            .fold(0, |all, more| all | more);
-        let optional = (0..).zip(rollup.fields.iter()).filter(|(_, field)| field.optional);
-        let optional: FieldSet = optional.map(|(position, _)| 1 << position).sum();
+        let used = named.map(|field| &rollup.values[*field]).chain(expressions);
+        let used_fields = used.clone().fold(0, |all, expr| all | expr.fields());
+        let uses_zone = used.chain(&rollup.condition).any(Expr::uses_zone);
+        let optional = select(&rollup.fields, |field| field.optional);
+        let time_field = rollup.values[rollup.time].as_field().map_or(0, |field| 1 << field);
+        let is_in_element =
+            |field: &Field| field.paths().iter().any(|it| !it.to_element().is_empty());
+        let in_identity =
+            identity_fields.iter().fold(0, |all, it| all | rollup.values[*it].fields());
         let condition_fields = rollup.condition.as_ref().map_or(0, Expr::fields);
 
         Arc::new(Self {
             rollup: rollup.clone(),
-            definition: Definition::of(rollup, condition_fields, used_fields),
+            definition: Definition::of(rollup, condition_fields, used_fields, uses_zone),
             key_kinds,
             aggregates,
             inputs: inputs.collect(),
             computed: computed.cloned().collect(),
             width,
             identity_fields,
+            elements_share_identity: in_identity & select(&rollup.fields, is_in_element) == 0,
             condition_fields,
             used_fields,
-            required_fields: used_fields & !optional | 1 << rollup.time,
+            required_fields: used_fields & !optional | time_field,
             max_key_text_bytes: (2400 / text_keys.max(1)).min(2048),
         })
     }

@@ -6,15 +6,21 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use crate::core::expr::Expr;
-use crate::core::value::Field;
+use crate::core::value::{Field, Path};
 
 #[derive(Clone, Debug)]
 pub struct Rollup {
     /// Also the table's name.
     pub name: String,
-    pub topic: String,
+    pub topics: Vec<Arc<str>>,
+    /// The path to the elements that are its events.
+    pub unnest: Option<Path>,
+    /// Record keys are read as binary numbers.
+    pub has_int_key: bool,
     /// All of the stream's fields. Every field number below is a position in it.
     pub fields: Arc<[Field]>,
+    /// For each field, what gives its value. A computed one goes by this rollup's zone.
+    pub values: Vec<Expr>,
     /// The field that holds the event's time.
     pub time: usize,
     pub time_bounds: TimeBounds,

@@ -4,6 +4,8 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use super::number::{Scaled, power_of_ten, short_decimal, small_int};
 use super::time::{self, MICROS_PER_DAY, OUT_OF_RANGE, TIME_RANGE};
 use super::{Field, FieldType, Kind, OwnedValue, Raw, TimeUnit, Value};
@@ -34,13 +36,27 @@ impl Field {
         .map_err(|complaint| format!("{raw} {complaint}"))
     }
 
+    /// Access logs and CSV write these where they have no number, time or flag.
+    pub(super) fn convert_unless_blank<'a>(
+        &self,
+        raw: Raw<'a>,
+        spare: &'a mut String,
+    ) -> Result<Value<'a>, String> {
+        match raw {
+            Raw::Text(b"" | b"-") if self.field_type != FieldType::Text => Ok(Value::Null),
+            _ => self.convert(raw, spare),
+        }
+    }
+
     /// What [`Field::convert`] gives in the commonest cases, small enough to inline in a decoder.
     #[inline(always)]
     pub(super) fn convert_quickly<'a>(&self, raw: Raw<'a>) -> Option<Value<'a>> {
         match (raw, self.field_type) {
             (Raw::Int(number), FieldType::Int) => Some(Value::Int(number)),
             (Raw::Int(count), FieldType::Timestamp(Some(unit)))
-            | (Raw::Time(count, unit), FieldType::Timestamp(_)) => {
+            | (Raw::Time(count, unit), FieldType::Timestamp(_))
+                if !self.is_local =>
+            {
                 unit.to_micros(count).map(Value::Time)
             }
             (Raw::Text(text), FieldType::Text) if is_plain_ascii(text) => Some(Value::Text(text)),
@@ -52,7 +68,7 @@ impl Field {
     #[inline(always)]
     pub(super) fn convert_usual(&self, raw: Raw) -> Option<Value<'static>> {
         let (units, own_scale) = match (raw, self.field_type) {
-            (Raw::Text(text), FieldType::Timestamp(_)) => {
+            (Raw::Text(text), FieldType::Timestamp(_)) if self.time_format.is_none() => {
                 return time::parse_utc(text).map(Value::Time);
             }
             (Raw::Double(number), FieldType::Float) if number.is_normal() => {
@@ -79,23 +95,39 @@ impl Field {
             Some(hint) => format!("{complaint}; {hint}").into(),
             None => Complaint::from(complaint),
         };
-        let micros = match raw {
-            Raw::Time(count, unit) => unit.to_micros(count),
-            Raw::LocalTime(count, unit) => {
+        let of_number = |micros: Option<i64>| match self.is_local {
+            true => micros.map(|clock| time::from_local(clock, zone)).transpose(),
+            false => Ok(micros),
+        };
+        let micros = match (raw, self.time_format.as_deref()) {
+            (Raw::Time(count, unit), _) => of_number(unit.to_micros(count))?,
+            (Raw::LocalTime(count, unit), _) => {
                 unit.to_micros(count).map(|clock| time::from_local(clock, zone)).transpose()?
             }
-            Raw::Date(days) => Some(time::from_local(days.saturating_mul(MICROS_PER_DAY), zone)?),
-            _ => match (scaled(raw, unit.map_or(0, TimeUnit::micros_exponent), spare), raw) {
-                (Some(_), _) if unit.is_none() => {
+            (Raw::Date(days), _) if unit == Some(TimeUnit::Days) => {
+                of_number(TimeUnit::Days.to_micros(days))?
+            }
+            (Raw::Date(days), _) => {
+                Some(time::from_local(days.saturating_mul(MICROS_PER_DAY), zone)?)
+            }
+            (Raw::Text(_) | Raw::Int(_) | Raw::Number(_), Some(format)) => {
+                Some(time::parse_as(format, text(raw, spare)?, zone)?)
+            }
+            _ => match (scaled(raw, unit.map_or(0, TimeUnit::micros_exponent), spare), unit, raw) {
+                (Some(_), None, _) => {
                     return Err(with_hint(
                         "is a number with no unit; declare one, as in timestamp_ms",
                     ));
                 }
-                (Some(number), _) => {
-                    number.floor().try_into().ok().filter(|micros| TIME_RANGE.contains(micros))
+                (Some(days), Some(TimeUnit::Days), _) => {
+                    let days = days.exact().ok_or("is not a whole number of days")?;
+                    of_number(days.try_into().ok().and_then(|it| TimeUnit::Days.to_micros(it)))?
                 }
-                (None, Raw::Text(text)) => Some(time::parse(text, zone)?),
-                (None, _) => return Err("is not a time".into()),
+                (Some(number), ..) => of_number(
+                    number.floor().try_into().ok().filter(|micros| TIME_RANGE.contains(micros)),
+                )?,
+                (None, _, Raw::Text(text)) => Some(time::parse(text, zone)?),
+                (None, ..) => return Err("is not a time".into()),
             },
         };
         micros.ok_or_else(|| with_hint(OUT_OF_RANGE))
@@ -175,7 +207,13 @@ fn float(raw: Raw, spare: &mut String) -> Result<f64, Complaint> {
 }
 
 fn decimal(raw: Raw, precision: u8, scale: u8, spare: &mut String) -> Result<i128, Complaint> {
-    let units = scaled(raw, scale.into(), spare).ok_or("is not a finite number")?.rounded();
+    let units = scaled(raw, scale.into(), spare).ok_or_else(|| match raw {
+        Raw::Text(text) if text.len() % 4 == 0 && BASE64_STANDARD.decode(text).is_ok() => {
+            "is not a finite number; if Kafka Connect wrote it, set `encoding = \"base64\"`"
+        }
+        _ => "is not a finite number",
+    });
+    let units = units?.rounded();
     if power_of_ten(precision.into()).is_some_and(|limit| units.abs() < limit) {
         return Ok(units);
     }

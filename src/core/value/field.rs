@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 
-use super::{Kind, OwnedValue};
+use super::{Kind, OwnedValue, Path};
 
 /// A set of a stream's fields: bit `i` stands for field `i`.
 pub type FieldSet = u128;
@@ -31,6 +31,12 @@ pub struct Field {
     pub source: Source,
     /// The zone of times that carry no offset.
     pub time_zone: Option<TimeZone>,
+    /// Numbers are that zone's wall clock.
+    pub is_local: bool,
+    /// How its times are spelled, for `strptime`.
+    pub time_format: Option<String>,
+    /// Text is a decimal's units in base64, at this scale unless the event's schema gives one.
+    pub base64_scale: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,38 +55,75 @@ pub enum FieldType {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimeUnit {
+    Days,
     Seconds,
     Millis,
     Micros,
     Nanos,
 }
 
-/// Where in a Kafka record a field is found.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
-    Path(Vec<String>),
-    Key,
-    Timestamp,
-    Header(String),
-    /// The name of the record's type.
-    Schema,
+    /// The first that gives a value counts.
+    Paths(Vec<Path>),
+    /// An expression over other fields. If a type was declared, it `is_cast` to that.
+    Computed { sql: String, is_cast: bool },
 }
 
 impl Field {
-    /// A required field that is found under its own name, with dots between the steps of a path.
+    /// A required field that is found under its own name.
     pub fn new(name: &str, field_type: FieldType) -> Self {
+        Self::at(Path::of_name(name), field_type).named(name)
+    }
+
+    /// A required field that is named after its path.
+    pub fn at(path: Path, field_type: FieldType) -> Self {
         Self {
-            name: name.into(),
+            name: path.to_string(),
             field_type,
             optional: false,
             default: None,
-            source: Source::Path(name.split('.').map(String::from).collect()),
+            source: Source::Paths(vec![path]),
             time_zone: None,
+            is_local: false,
+            time_format: None,
+            base64_scale: None,
         }
+    }
+
+    fn named(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// A computed field has none.
+    pub fn paths(&self) -> &[Path] {
+        if let Source::Paths(paths) = &self.source { paths } else { &[] }
+    }
+
+    pub fn is_computed(&self) -> bool {
+        matches!(self.source, Source::Computed { .. })
     }
 }
 
+/// The fields that pass a test.
+pub fn select(fields: &[Field], test: impl Fn(&Field) -> bool) -> FieldSet {
+    let chosen = fields.iter().enumerate().filter(|(_, field)| test(field));
+    chosen.map(|(index, _)| 1 << index).sum()
+}
+
 impl FieldType {
+    /// The type that holds any value of a kind.
+    pub fn of(kind: Kind) -> Self {
+        match kind {
+            Kind::Text => Self::Text,
+            Kind::Int => Self::Int,
+            Kind::Float => Self::Float,
+            Kind::Decimal { scale } => Self::Decimal { precision: 38, scale },
+            Kind::Bool => Self::Bool,
+            Kind::Time => Self::Timestamp(None),
+        }
+    }
+
     pub fn kind(self) -> Kind {
         match self {
             Self::Text => Kind::Text,
@@ -104,22 +147,11 @@ impl std::fmt::Display for FieldType {
             Self::Float => "float",
             Self::Bool => "bool",
             Self::Timestamp(None) => "timestamp",
+            Self::Timestamp(Some(TimeUnit::Days)) => "timestamp_days",
             Self::Timestamp(Some(TimeUnit::Seconds)) => "timestamp_s",
             Self::Timestamp(Some(TimeUnit::Millis)) => "timestamp_ms",
             Self::Timestamp(Some(TimeUnit::Micros)) => "timestamp_us",
             Self::Timestamp(Some(TimeUnit::Nanos)) => "timestamp_ns",
         })
-    }
-}
-
-impl std::fmt::Display for Source {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Path(steps) => out.write_str(&steps.join(".")),
-            Self::Key => out.write_str("$key"),
-            Self::Timestamp => out.write_str("$timestamp"),
-            Self::Header(name) => write!(out, "$headers.{name}"),
-            Self::Schema => out.write_str("$schema"),
-        }
     }
 }

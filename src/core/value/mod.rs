@@ -3,17 +3,21 @@
 mod convert;
 mod display;
 mod field;
+mod finds;
 mod number;
+mod path;
 mod raw;
 mod row;
 mod time;
 
 pub use display::{amount, excerpt};
-pub use field::{Field, FieldSet, FieldType, MAX_FIELDS, Source, TimeUnit, members};
+pub use field::{Field, FieldSet, FieldType, MAX_FIELDS, Source, TimeUnit, members, select};
+pub use finds::{Finds, Origin};
 pub use number::{power_of_ten, small_int};
+pub use path::{MAX_ELEMENTS, Path, Root, Step};
 pub use raw::Raw;
 pub use row::Row;
-pub use time::MICROS_PER_DAY;
+pub use time::{MICROS_PER_DAY, check_time_format};
 
 /// The type of a value once it has been decoded or computed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use bumpalo::Bump;
 
-use super::{Field, FieldSet, Raw, Value, members};
+use super::{Field, FieldSet, Finds, Origin, Raw, Value, members};
 
 /// One event's fields, by their position in the stream. It is reused, so that an event allocates
 /// nothing.
@@ -15,6 +15,9 @@ pub struct Row {
     faults: Vec<String>,
     spare: String,
     scratch: Bump,
+    pub finds: Finds,
+    /// For each field that a find has filled, that find's rank.
+    ranks: Vec<u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -35,6 +38,8 @@ impl Row {
             faults: vec![String::new(); fields],
             spare: String::new(),
             scratch: Bump::new(),
+            finds: Finds::default(),
+            ranks: vec![0; fields],
         }
     }
 
@@ -46,6 +51,9 @@ impl Row {
         self.present = [0; 2];
         self.faulty = 0;
         self.scratch.reset();
+        if self.finds.is_used() {
+            self.finds.clear();
+        }
     }
 
     /// Converts what a producer sent to the type of `field`, which is at position `index`, and
@@ -64,11 +72,63 @@ impl Row {
             return self.set(index, value);
         }
         let mut spare = std::mem::take(&mut self.spare);
-        match field.convert(raw, &mut spare) {
+        match field.convert_unless_blank(raw, &mut spare) {
             Ok(value) => self.set(index, value),
             Err(cause) => self.set_fault(index, cause),
         }
         self.spare = spare;
+    }
+
+    /// Like [`Row::put`], for a value that may not be the field's in the end.
+    #[inline]
+    pub fn offer(&mut self, origin: Origin, field: &Field, raw: Raw<'_>) {
+        let value = match field.convert_quickly(raw).or_else(|| field.convert_usual(raw)) {
+            Some(value) => Ok(value),
+            None => field.convert_unless_blank(raw, &mut self.spare),
+        };
+        self.finds.add(origin, value);
+    }
+
+    /// Gives each field that is still null the best of the record's finds.
+    #[inline(never)]
+    pub fn settle(&mut self) {
+        let finds = std::mem::take(&mut self.finds);
+        self.take_best(&finds, None);
+        self.finds = finds;
+    }
+
+    /// Becomes one of the events of a record with an unnested array.
+    pub fn become_event(&mut self, record: &Self, event: usize) {
+        self.clear();
+        self.slots.copy_from_slice(&record.slots);
+        self.text.extend_from_slice(&record.text);
+        self.present = record.present;
+        members(record.faulty)
+            .for_each(|field| self.set_fault(field, record.faults[field].clone()));
+        self.take_best(&record.finds, Some(event));
+    }
+
+    #[inline]
+    fn take_best(&mut self, finds: &Finds, event: Option<usize>) {
+        let settled = self.present() | self.faulty;
+        for (Origin { field, rank, .. }, value) in finds.of(event) {
+            if (self.present() | self.faulty) >> field & 1 == 1 {
+                if settled >> field & 1 == 1 || self.ranks[field] <= rank {
+                    continue;
+                }
+                self.unset(1 << field);
+            }
+            self.ranks[field] = rank;
+            match value {
+                Ok(value) => self.set(field, value),
+                Err(cause) => self.set_fault(field, cause.into()),
+            }
+        }
+    }
+
+    /// The room that its largest event took.
+    pub fn text_bytes(&self) -> usize {
+        self.text.capacity() + self.finds.text_bytes()
     }
 
     /// Makes these fields null again.

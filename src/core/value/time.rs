@@ -2,8 +2,11 @@
 
 use std::ops::RangeInclusive;
 
+use arrayvec::ArrayVec;
 use jiff::Timestamp;
 use jiff::civil::{DateTime, Time};
+use jiff::fmt::rfc2822;
+use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::{Offset, TimeZone};
 
@@ -17,14 +20,24 @@ pub const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 pub(super) const OUT_OF_RANGE: &str = "is outside the years 1 to 9999";
 
+const UNKNOWN_SPELLING: &str =
+    "is not a time such as 2026-01-31T09:30:00Z; for another spelling, set the field's `format`";
+const UNKNOWN_ZONE: &str = "names an unknown time zone";
+const TWO_READINGS: &str = "may have its day or its month first; begin the field's `format` with \
+                            \"%d/%m/%Y\" or \"%m/%d/%Y\", in the event's own signs";
+const ACCESS_LOG_FORMAT: &str = "%d/%b/%Y:%H:%M:%S%.f %z";
+/// Any other name of a zone may mean several, and RFC 2822 would take it for UTC.
+const MAIL_ZONES: [&str; 12] =
+    ["UT", "UTC", "GMT", "Z", "EST", "EDT", "CST", "CDT", "MST", "MDT", "PST", "PDT"];
+
 impl TimeUnit {
-    /// The power of ten that turns a count of this unit into microseconds.
+    /// The power of ten that turns a count of this unit into microseconds. Days are counted whole.
     #[inline]
-    pub fn micros_exponent(self) -> i64 {
+    pub(super) fn micros_exponent(self) -> i64 {
         match self {
             Self::Seconds => 6,
             Self::Millis => 3,
-            Self::Micros => 0,
+            Self::Micros | Self::Days => 0,
             Self::Nanos => -3,
         }
     }
@@ -33,6 +46,7 @@ impl TimeUnit {
     #[inline]
     pub fn to_micros(self, count: i64) -> Option<i64> {
         let micros = match self {
+            Self::Days => count.checked_mul(MICROS_PER_DAY)?,
             Self::Seconds => count.checked_mul(1_000_000)?,
             Self::Millis => count.checked_mul(1_000)?,
             Self::Micros => count,
@@ -41,10 +55,18 @@ impl TimeUnit {
         TIME_RANGE.contains(&micros).then_some(micros)
     }
 
+    /// The inverse of [`TimeUnit::to_micros`], rounded down.
+    pub fn count(self, micros: i64) -> Option<i64> {
+        match self {
+            Self::Nanos => micros.checked_mul(1_000),
+            _ => Some(micros.div_euclid(self.to_micros(1)?)),
+        }
+    }
+
     /// The unit in which a count since 1970 falls between the years 1990 and 2100.
     pub fn likely(count: i64) -> Option<Self> {
         const LIKELY: RangeInclusive<i64> = 631_152_000_000_000..=4_102_444_800_000_000;
-        [Self::Seconds, Self::Millis, Self::Micros, Self::Nanos]
+        [Self::Days, Self::Seconds, Self::Millis, Self::Micros, Self::Nanos]
             .into_iter()
             .find(|unit| unit.to_micros(count).is_some_and(|micros| LIKELY.contains(&micros)))
     }
@@ -53,6 +75,7 @@ impl TimeUnit {
     pub fn hint(count: i64) -> Option<String> {
         let unit = Self::likely(count)?;
         let name = match unit {
+            Self::Days => "days",
             Self::Seconds => "seconds",
             Self::Millis => "milliseconds",
             Self::Micros => "microseconds",
@@ -87,14 +110,102 @@ pub(super) fn parse_utc(text: &[u8]) -> Option<i64> {
     in_range(Offset::UTC.to_timestamp(clock.ok()?)).ok()
 }
 
-/// Reads RFC 3339 and its ISO 8601 relatives, as microseconds.
+/// Reads each common spelling that has one meaning, as microseconds.
 pub(super) fn parse(text: &[u8], zone: Option<&TimeZone>) -> Result<i64, &'static str> {
-    let pieces = Pieces::parse(text).map_err(|_| "is not a time such as 2026-01-31T09:30:00Z")?;
+    match text {
+        [b'[', inner @ .., b']'] if !inner.starts_with(b"[") => parse(inner, zone),
+        [_, _, b'/', b'A'..=b'Z', ..] => parse_exactly(ACCESS_LOG_FORMAT, text, zone),
+        [b'A'..=b'Z', ..] | [_, b' ', ..] | [_, _, b' ', ..] => parse_mail(text),
+        [b'0'..=b'9', b'/' | b'.' | b'-', b'0'..=b'9', ..]
+        | [b'0'..=b'9', _, b'/' | b'.' | b'-', b'0'..=b'9', ..] => Err(TWO_READINGS),
+        _ => parse_iso(as_iso(text).as_deref().unwrap_or(text), zone),
+    }
+}
+
+/// Reads text in a field's `format`, or else one of the spellings that carry their own offset.
+pub(super) fn parse_as(
+    format: &str,
+    text: &[u8],
+    zone: Option<&TimeZone>,
+) -> Result<i64, &'static str> {
+    match parse_exactly(format, text, zone) {
+        Err(UNKNOWN_SPELLING) => parse(text, None).or(Err("does not fit the field's `format`")),
+        outcome => outcome,
+    }
+}
+
+fn parse_exactly(format: &str, text: &[u8], zone: Option<&TimeZone>) -> Result<i64, &'static str> {
+    let parts = strtime::parse(format, text).or(Err(UNKNOWN_SPELLING))?;
+    if let Some(instant) = parts.timestamp() {
+        return in_range(Ok(instant));
+    }
+    let clock = parts.to_datetime().or(Err(UNKNOWN_SPELLING))?;
+    match (parts.offset(), parts.iana_time_zone()) {
+        (Some(offset), _) => in_range(offset.to_timestamp(clock)),
+        (None, Some(name)) => in_zone(clock, Some(&TimeZone::get(name).or(Err(UNKNOWN_ZONE))?)),
+        (None, None) => in_zone(clock, zone),
+    }
+}
+
+/// Whether times in this format carry their own offset. The error tells why it can't be used.
+pub fn check_time_format(format: &str) -> Result<bool, String> {
+    let zone = TimeZone::get("Asia/Seoul").map_err(|error| error.to_string())?;
+    let example = jiff::civil::date(2026, 12, 25).at(21, 30, 45, 0).to_zoned_datetime(zone);
+    let example = example.map_err(|error| error.to_string())?;
+    let read = BrokenDownTime::from(&example)
+        .to_string(format)
+        .and_then(|text| strtime::parse(format, text))
+        .and_then(|parts| Ok((parts.to_datetime()?, parts)));
+    match read.map_err(|error| error.to_string())? {
+        (clock, _) if ![0, example.hour()].contains(&clock.hour()) => {
+            Err("it has an hour of 1 to 12, and no %p".into())
+        }
+        (_, parts) => Ok(parts.offset().is_some() || parts.iana_time_zone().is_some()),
+    }
+}
+
+fn parse_mail(text: &[u8]) -> Result<i64, &'static str> {
+    let instant = rfc2822::DateTimeParser::new().parse_timestamp(text).or(Err(UNKNOWN_SPELLING))?;
+    let before_comment = text.split(|byte| *byte == b'(').next().unwrap_or(text).trim_ascii_end();
+    match before_comment.rsplit(|byte| *byte == b' ').next().unwrap_or_default() {
+        [b'+' | b'-', ..] => in_range(Ok(instant)),
+        name if MAIL_ZONES.iter().any(|it| name.eq_ignore_ascii_case(it.as_bytes())) => {
+            in_range(Ok(instant))
+        }
+        _ => Err(UNKNOWN_ZONE),
+    }
+}
+
+/// Respells a date with slashes, or a time whose offset stands apart. Go goes on after that, with
+/// the zone's name and a second clock.
+fn as_iso(text: &[u8]) -> Option<ArrayVec<u8, 64>> {
+    let mut words = text.split(|byte| *byte == b' ');
+    let (first, mut iso) = (words.next()?, ArrayVec::new());
+    iso.try_extend_from_slice(first).ok()?;
+    if let [_, _, _, _, year_end @ b'/', _, _, month_end @ b'/', ..] = &mut iso[..] {
+        (*year_end, *month_end) = (b'-', b'-');
+    }
+    if let Some(time) = (!first.contains(&b':')).then(|| words.next()).flatten() {
+        iso.try_push(b'T').ok()?;
+        iso.try_extend_from_slice(time).ok()?;
+    }
+    let offset = match words.next() {
+        None => &[][..],
+        Some(b"UTC" | b"GMT" | b"Z") if words.next().is_none() => b"Z",
+        Some(offset @ [b'+' | b'-', ..]) if words.by_ref().count() <= 2 => offset,
+        Some(_) => return None,
+    };
+    iso.try_extend_from_slice(offset).ok().map(|()| iso)
+}
+
+/// Reads RFC 3339 and its ISO 8601 relatives.
+fn parse_iso(text: &[u8], zone: Option<&TimeZone>) -> Result<i64, &'static str> {
+    let pieces = Pieces::parse(text).or(Err(UNKNOWN_SPELLING))?;
     let clock = pieces.date().to_datetime(pieces.time().unwrap_or(Time::midnight()));
     match pieces.to_numeric_offset() {
         Some(offset) => in_range(offset.to_timestamp(clock)),
         None => {
-            let named = pieces.to_time_zone().map_err(|_| "names an unknown time zone")?;
+            let named = pieces.to_time_zone().or(Err(UNKNOWN_ZONE))?;
             in_zone(clock, named.as_ref().or(zone))
         }
     }

@@ -1,86 +1,132 @@
-//! The registry's calls for `produce` and `check`.
+//! What is asked of a registry, whichever kind it is.
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_json::json;
-
+use super::apicurio::Apicurio;
+use super::confluent::Confluent;
+use super::glue::Glue;
 use super::http::HttpFailure;
-use super::lookup::LARGEST_ID;
-use super::{Reference, Registry, RegistryError};
-use crate::core::decode::{Format, SchemaId};
+use crate::config::RegistrySettings;
+use crate::core::decode::{Format, Framing, Missing, SchemaId, WriterSchema};
+use crate::core::encode::Prefix;
 use crate::core::problem::Problem;
+use crate::core::value::excerpt;
 
-#[derive(Deserialize)]
-struct WithId {
-    id: u32,
+pub enum Api {
+    Confluent(Confluent),
+    Apicurio(Apicurio),
+    Glue(Box<Glue>),
 }
 
-#[derive(Deserialize)]
-struct WithVersion {
-    version: i32,
+/// Why an id gave no schema.
+pub enum NoSchema {
+    Failed(HttpFailure),
+    Missing(Missing),
+    Unusable(String),
 }
 
-impl Registry {
-    /// Registers a schema under a subject, unless it is there already, and gives its id and version.
-    pub async fn register(
+impl From<HttpFailure> for NoSchema {
+    fn from(failure: HttpFailure) -> Self {
+        match failure {
+            HttpFailure::Absent => Self::Missing(Missing::Id),
+            other => Self::Failed(other),
+        }
+    }
+}
+
+/// A schema in the registry that `produce` can write in.
+pub struct Version {
+    pub id: SchemaId,
+    pub prefix: Prefix,
+    /// Its place in its subject, as the registry spells it.
+    pub number: serde_json::Value,
+}
+
+/// A schema to register.
+pub struct Draft<'a> {
+    pub subject: &'a str,
+    pub format: Format,
+    pub text: &'a str,
+    /// The files that it imports, each of which has its own name as its subject.
+    pub imports: &'a [(String, Version)],
+}
+
+impl Draft<'_> {
+    /// As all three APIs spell it.
+    pub fn type_name(&self) -> String {
+        self.format.to_string().to_uppercase()
+    }
+}
+
+/// The inverse of [`Draft::type_name`].
+pub fn format_named(name: &str) -> Result<Format, NoSchema> {
+    match name {
+        "AVRO" => Ok(Format::Avro),
+        "PROTOBUF" => Ok(Format::Protobuf),
+        "JSON" => Ok(Format::Json),
+        other => Err(NoSchema::Unusable(format!("its type is {}", excerpt(other.as_bytes())))),
+    }
+}
+
+impl Api {
+    pub fn new(settings: &RegistrySettings) -> Result<Self, String> {
+        Ok(match settings.kind {
+            Framing::Confluent => Self::Confluent(Confluent::new(settings)?),
+            Framing::Apicurio(id) => Self::Apicurio(Apicurio::new(settings, id)?),
+            Framing::Glue => Self::Glue(Glue::new(settings)?.into()),
+        })
+    }
+
+    /// Where this kind's serializers keep the schemas of a topic's values.
+    pub fn subject(&self, topic: &str) -> String {
+        if let Self::Glue(_) = self { topic.into() } else { format!("{topic}-value") }
+    }
+
+    /// Ids are signed in a registry, which answers a larger one as it does a wrong path.
+    pub fn could_have(&self, id: SchemaId) -> bool {
+        match (self, id) {
+            (Self::Confluent(_), SchemaId::Id(id)) => i32::try_from(id).is_ok(),
+            (Self::Apicurio(_), SchemaId::Apicurio(_, id)) => i64::try_from(id).is_ok(),
+            (Self::Confluent(_) | Self::Glue(_), SchemaId::Guid(_)) => true,
+            _ => false,
+        }
+    }
+
+    /// `subject` is that of the topic whose record has the id.
+    pub async fn schema(
         &self,
-        subject: &str,
-        format: Format,
-        text: &str,
-        references: &[Reference],
-    ) -> Result<(SchemaId, i32), RegistryError> {
-        let http = &self.shared.http;
-        let schema_type = format.to_string().to_uppercase();
-        let body = json!({ "schema": text, "schemaType": schema_type, "references": references });
-        let failed =
-            |failure| self.error(format_args!("register the subject {subject:?} in"), &failure);
-        let WithId { id } =
-            http.post(http.url(&["subjects", subject, "versions"]), &body).await.map_err(failed)?;
-        let WithVersion { version } =
-            http.post(http.url(&["subjects", subject]), &body).await.map_err(failed)?;
-        Ok((SchemaId::Id(id), version))
-    }
-
-    /// The id of a subject's newest schema. `None` if there is no such subject.
-    pub async fn latest(&self, subject: &str) -> Result<Option<SchemaId>, RegistryError> {
-        match self.newest_id(subject).await {
-            Ok(id) => Ok(Some(SchemaId::Id(id))),
-            Err(HttpFailure::Absent) => Ok(None),
-            Err(failure) => {
-                Err(self.error(format_args!("get the subject {subject:?} from"), &failure))
-            }
+        id: SchemaId,
+        subject: Option<&str>,
+    ) -> Result<WriterSchema, NoSchema> {
+        match (self, id) {
+            (Self::Confluent(api), SchemaId::Id(id)) => api.schema_of_id(id, subject).await,
+            (Self::Confluent(api), SchemaId::Guid(guid)) => api.schema_of_guid(guid, subject).await,
+            (Self::Apicurio(api), SchemaId::Apicurio(kind, id)) => api.schema(kind, id).await,
+            (Self::Glue(api), SchemaId::Guid(id)) => api.schema(id).await,
+            _ => Err(NoSchema::Missing(Missing::Id)),
         }
     }
 
-    pub(super) async fn newest_id(&self, subject: &str) -> Result<u32, HttpFailure> {
-        let http = &self.shared.http;
-        let WithId { id } =
-            http.get(http.url(&["subjects", subject, "versions", "latest"])).await?;
-        Ok(id)
-    }
-
-    /// Whether a registry answers at the URL and takes the credentials, and a warning if one is
-    /// due. It changes nothing.
-    pub async fn check(&self) -> Result<Option<Problem>, RegistryError> {
-        self.probe().await.map_err(|failure| self.error(format_args!("use"), &failure))
-    }
-
-    pub(super) async fn probe(&self) -> Result<Option<Problem>, HttpFailure> {
-        match self.by_id(LARGEST_ID).await {
-            Ok(_) | Err(HttpFailure::Absent) => return Ok(None),
-            Err(HttpFailure::ForbiddenOrAbsent) => {}
-            Err(failure) => return Err(failure),
+    /// A schema that is there already keeps its version.
+    pub async fn register(&self, draft: &Draft<'_>) -> Result<Version, HttpFailure> {
+        match self {
+            Self::Confluent(api) => api.register(draft).await,
+            Self::Apicurio(api) => api.register(draft).await,
+            Self::Glue(api) => api.register(draft).await,
         }
-        // Any user who is let in may list subjects. The prefix keeps the list short.
-        let mut subjects = self.shared.http.url(&["subjects"]);
-        subjects.query_pairs_mut().append_pair("subjectPrefix", "tallyfold");
-        self.shared.http.get::<Vec<IgnoredAny>>(subjects).await?;
-        Ok(Some(
-            Problem::new(
-                "it answers 403 for an id that it lacks, so an event with a wrong id can hold its \
-             partition",
-            )
-            .help("let this user describe the registry"),
-        ))
+    }
+
+    pub async fn latest(&self, subject: &str) -> Result<Version, HttpFailure> {
+        match self {
+            Self::Confluent(api) => api.latest(subject).await,
+            Self::Apicurio(api) => api.latest(subject).await,
+            Self::Glue(api) => api.latest(subject).await,
+        }
+    }
+
+    pub async fn probe(&self, subject: Option<&str>) -> Result<Option<Problem>, HttpFailure> {
+        match self {
+            Self::Confluent(api) => api.probe(subject).await,
+            Self::Apicurio(api) => api.probe().await.map(|()| None),
+            Self::Glue(api) => api.probe().await,
+        }
     }
 }

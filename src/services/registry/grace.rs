@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::services::clock;
+
 /// How far behind a replica is allowed to be.
 const GRACE: Duration = Duration::from_secs(5);
 /// How often a topic waits in vain for that long, whatever its records' timestamps say.
@@ -29,7 +31,7 @@ impl Grace {
         // A schema is older than its records. Waiting until a record is that old keeps a partition
         // only that far behind, however many wrong ids it has. A far-off time says nothing.
         let grace_ms = GRACE.as_millis() as i64;
-        let now_ms = jiff::Timestamp::now().as_millisecond();
+        let now_ms = clock::now_us() / 1000;
         match timestamp_ms.map(|timestamp_ms| timestamp_ms.saturating_sub(now_ms)) {
             Some(ahead_ms) if (-grace_ms..grace_ms).contains(&ahead_ms) => {
                 Duration::from_millis((grace_ms + ahead_ms) as u64)

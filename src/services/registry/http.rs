@@ -5,7 +5,6 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Certificate, Client, RequestBuilder, Response, StatusCode};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
@@ -15,7 +14,6 @@ use crate::services::request::root_cause;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
-const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 const CHECK_LOGIN: &str =
     "check `user` and `password`, or `token`, under [registry], and their rights";
 
@@ -36,31 +34,38 @@ pub enum HttpFailure {
          user describe the registry, so that events with a wrong id can be rejected"
     )]
     ForbiddenOrAbsent,
+    #[error("it has that schema already")]
+    Exists,
+    #[error(
+        "it answered AccessDeniedException; reading takes the right glue:GetSchemaVersion, and \
+         `produce` also glue:RegisterSchemaVersion and glue:CreateSchema"
+    )]
+    Denied,
+    #[error("it answered {0}; check the AWS credentials, the region and this machine's clock")]
+    Unrecognized(String),
     #[error("{0}")]
     Other(String),
 }
 
+/// What one API's own error bodies mean. `None` leaves it to the status.
+pub type Explain = fn(StatusCode, &[u8]) -> Option<HttpFailure>;
+
 pub struct Http {
-    client: Client,
+    pub client: Client,
     credentials: HeaderMap,
-    base: Url,
-    /// The URL without credentials or query.
-    pub name: String,
+    explain: Explain,
 }
 
-#[derive(Deserialize)]
-struct ErrorBody {
-    error_code: u32,
-    #[serde(default)]
-    message: String,
+impl HttpFailure {
+    /// Only for a refusal of what was sent: other messages may repeat the credentials.
+    pub fn quoting(answer: impl std::fmt::Display, message: &str) -> Self {
+        let message: String = message.chars().take(400).collect();
+        Self::Other(format!("it answered {answer}: {message:?}"))
+    }
 }
 
 impl Http {
-    pub fn new(settings: &RegistrySettings) -> Result<Self, String> {
-        let base = Url::parse(settings.url.expose())
-            .ok()
-            .filter(|url| ["http", "https"].contains(&url.scheme()))
-            .ok_or("`url` under [registry] must be one http:// or https:// URL")?;
+    pub fn new(settings: &RegistrySettings, explain: Explain) -> Result<Self, String> {
         let mut client = Client::builder()
             .user_agent(concat!("tallyfold/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
@@ -81,53 +86,51 @@ impl Http {
                 .build()
                 .map_err(|error| format!("the registry's client: {}", root_cause(error)))?,
             credentials: credentials(settings)?,
-            name: settings.describe(),
-            base,
+            explain,
         })
     }
 
-    pub fn url(&self, path: &[&str]) -> Url {
-        let mut url = self.base.clone();
-        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
-        url
-    }
-
-    pub async fn get<T: DeserializeOwned>(&self, url: Url) -> Result<T, HttpFailure> {
-        self.send(self.client.get(url)).await
-    }
-
-    pub async fn post<T: DeserializeOwned>(
+    pub async fn json<T: DeserializeOwned>(
         &self,
-        url: Url,
-        body: &serde_json::Value,
+        request: RequestBuilder,
     ) -> Result<T, HttpFailure> {
-        self.send(self.client.post(url).header("content-type", MEDIA_TYPE).body(body.to_string()))
-            .await
+        let (status, body) = self.send(request).await?;
+        serde_json::from_slice(&body).map_err(|_| HttpFailure::NoSuchPath(status))
     }
 
-    async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, HttpFailure> {
-        let request = request.header("accept", format!("{MEDIA_TYPE}, application/json"));
+    pub async fn text(&self, request: RequestBuilder) -> Result<String, HttpFailure> {
+        let (_, body) = self.send(request).await?;
+        Ok(String::from_utf8_lossy(&body).into())
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<(StatusCode, Vec<u8>), HttpFailure> {
         // This replaces the header that credentials in the URL have become.
         let request = request.headers(self.credentials.clone());
         let response = request.send().await.map_err(unreachable)?;
         let status = response.status();
         let body = read_body(response).await?;
         if status.is_success() {
-            return serde_json::from_slice(&body).map_err(|_| HttpFailure::NoSuchPath(status));
+            return Ok((status, body));
         }
-        Err(match (status.as_u16(), serde_json::from_slice::<ErrorBody>(&body)) {
-            // No such subject, version or schema. A path that a registry doesn't serve has the code 404.
-            (404, Ok(ErrorBody { error_code: 40401..=40403, .. })) => HttpFailure::Absent,
-            (400 | 404 | 405, _) => HttpFailure::NoSuchPath(status),
-            (401, _) => HttpFailure::Other(format!("it answered {status}; {CHECK_LOGIN}")),
-            (403, _) => HttpFailure::Forbidden,
-            (409 | 422, Ok(ErrorBody { message, .. })) => HttpFailure::Other(format!(
-                "it answered {status}: {:?}",
-                message.chars().take(400).collect::<String>()
-            )),
+        Err((self.explain)(status, &body).unwrap_or_else(|| match status.as_u16() {
+            400 | 404 | 405 => HttpFailure::NoSuchPath(status),
+            401 => HttpFailure::Other(format!("it answered {status}; {CHECK_LOGIN}")),
+            403 => HttpFailure::Forbidden,
             _ => HttpFailure::Other(format!("it answered {status}")),
-        })
+        }))
     }
+}
+
+pub fn base_url(settings: &RegistrySettings) -> Result<Url, String> {
+    let url = Url::parse(settings.url.expose()).ok();
+    url.filter(|url| ["http", "https"].contains(&url.scheme()))
+        .ok_or("`url` under [registry] must be one http:// or https:// URL".into())
+}
+
+pub fn joined(base: &Url, path: &[&str]) -> Url {
+    let mut url = base.clone();
+    url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(path);
+    url
 }
 
 fn credentials(settings: &RegistrySettings) -> Result<HeaderMap, String> {

@@ -1,12 +1,14 @@
-//! A client of Confluent-compatible schema registries.
+//! A client of schema registries: Confluent's and those like it, Apicurio, and AWS Glue.
 
 mod api;
+mod apicurio;
+mod aws;
+mod confluent;
 mod encoder;
+mod glue;
 mod grace;
 mod http;
-mod lookup;
 mod references;
-mod rules;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -14,13 +16,13 @@ use std::time::Duration;
 
 use crate::config::{Plan, RegistrySettings};
 use crate::core::backoff::Backoff;
-use crate::core::decode::{Missing, RegistrySchemas, SchemaId};
+use crate::core::decode::{Framing, Missing, RegistrySchemas, SchemaId};
+use crate::core::problem::Problem;
 use crate::services::metrics;
 use crate::services::throttle::Throttle;
+use api::{Api, NoSchema};
 use grace::{Grace, RateLimit};
-use http::{Http, HttpFailure};
-use lookup::LARGEST_ID;
-pub use references::Reference;
+use http::HttpFailure;
 
 const RETRIES: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
 /// After the first "not found". It doubles from there.
@@ -39,14 +41,16 @@ pub struct Registry {
 }
 
 struct RegistryClient {
-    http: Http,
+    api: Api,
+    framing: Framing,
+    /// It holds no secret.
+    name: String,
     topics: Mutex<HashMap<String, Arc<TopicSchemas>>>,
     rate_limit: RateLimit,
     warnings: Throttle,
 }
 
 /// Each context counts its own ids, so in two topics one id may mean two schemas.
-#[derive(Default)]
 struct TopicSchemas {
     /// Without it, ids are those of the default context.
     subject: Option<String>,
@@ -57,18 +61,10 @@ struct TopicSchemas {
 }
 
 impl TopicSchemas {
-    fn new(name: &str, schemas: RegistrySchemas) -> Arc<Self> {
-        Arc::new(Self {
-            subject: Some(subject_of(name)),
-            schemas: schemas.into(),
-            ..Self::default()
-        })
+    fn new(subject: Option<String>, schemas: RegistrySchemas) -> Arc<Self> {
+        let schemas = schemas.into();
+        Arc::new(Self { subject, schemas, turns: Mutex::default(), grace: Grace::default() })
     }
-}
-
-/// The subject of a topic's values, as Confluent's clients name it by default.
-pub fn subject_of(topic: &str) -> String {
-    format!("{topic}-value")
 }
 
 impl Registry {
@@ -80,30 +76,43 @@ impl Registry {
     /// Makes no request. To decode records, go on with [`Registry::for_topic`].
     pub fn new(settings: &RegistrySettings) -> Result<Self, RegistryError> {
         let shared = RegistryClient {
-            http: Http::new(settings).map_err(RegistryError)?,
+            api: Api::new(settings).map_err(RegistryError)?,
+            framing: settings.kind,
+            name: settings.describe(),
             topics: Mutex::default(),
             rate_limit: RateLimit::default(),
             warnings: Throttle::new(),
         };
-        Ok(Self { shared: shared.into(), topic: Arc::default() })
+        let topic = TopicSchemas::new(None, RegistrySchemas::new(settings.kind));
+        Ok(Self { shared: shared.into(), topic })
     }
 
     /// The same registry, with ids as this topic's records mean them.
     pub fn for_topic(&self, name: &str) -> Self {
-        let mut topics = self.shared.topics.lock().unwrap_or_else(PoisonError::into_inner);
-        let topic = topics.entry(name.into());
-        let topic = topic.or_insert_with(|| TopicSchemas::new(name, RegistrySchemas::default()));
+        let RegistryClient { api, framing, topics, .. } = &*self.shared;
+        let mut topics = topics.lock().unwrap_or_else(PoisonError::into_inner);
+        let topic = topics.entry(name.into()).or_insert_with(|| {
+            TopicSchemas::new(Some(api.subject(name)), RegistrySchemas::new(*framing))
+        });
         Self { shared: self.shared.clone(), topic: topic.clone() }
     }
 
     /// Like [`Registry::for_topic`], for records that are already read. Each id is settled once.
     pub fn for_sample(&self, topic: &str) -> Self {
-        let topic = TopicSchemas::new(topic, RegistrySchemas::for_sample());
+        let schemas = RegistrySchemas::for_sample(self.shared.framing);
+        let topic = TopicSchemas::new(Some(self.shared.api.subject(topic)), schemas);
         Self { shared: self.shared.clone(), topic }
     }
 
     pub fn schemas(&self) -> Arc<RegistrySchemas> {
         self.topic.schemas.clone()
+    }
+
+    /// Whether a registry answers at the URL and takes the credentials, and a warning if one is
+    /// due. It changes nothing.
+    pub async fn check(&self) -> Result<Option<Problem>, RegistryError> {
+        let outcome = self.shared.api.probe(self.topic.subject.as_deref()).await;
+        outcome.map_err(|failure| self.error(format_args!("use"), &failure))
     }
 
     /// Returns once a record with this id and timestamp can be decoded or rejected, however long
@@ -118,7 +127,7 @@ impl Registry {
             has_failed = true;
         }
         if has_failed {
-            let registry = &self.shared.http.name;
+            let registry = &self.shared.name;
             tracing::info!("the schema registry at {registry} has answered for {id}");
         }
     }
@@ -133,7 +142,7 @@ impl Registry {
         if schemas.has_answer(id) {
             return Ok(());
         }
-        if matches!(id, SchemaId::Id(id) if id > LARGEST_ID) {
+        if !self.shared.api.could_have(id) {
             schemas.insert_unknown(id, Missing::Id);
             return Ok(());
         }
@@ -163,10 +172,22 @@ impl Registry {
         outcome.map_err(|failure| self.error(format_args!("get {id} from"), &failure))
     }
 
+    /// Stores the schema, or why it is of no use, or else tells what the registry lacks.
+    async fn fetch(&self, id: SchemaId) -> Result<Option<Missing>, HttpFailure> {
+        let schema = match self.shared.api.schema(id, self.topic.subject.as_deref()).await {
+            Ok(schema) => Ok(schema),
+            Err(NoSchema::Unusable(cause)) => Err(cause),
+            Err(NoSchema::Missing(missing)) => return Ok(Some(missing)),
+            Err(NoSchema::Failed(failure)) => return Err(failure),
+        };
+        self.topic.schemas.insert(id, schema);
+        Ok(None)
+    }
+
     fn error(&self, action: std::fmt::Arguments, failure: &HttpFailure) -> RegistryError {
         RegistryError(format!(
             "can't {action} the schema registry at {}: {failure}",
-            self.shared.http.name
+            self.shared.name
         ))
     }
 

@@ -61,7 +61,8 @@ impl Planner<'_> {
             ));
         };
         let layout = Layout::new(shape, &stored);
-        let change = shape.definition.change_from(&stored.definition);
+        let change =
+            shape.definition.change_from(&stored.definition, |it| stored.topic(it).is_none());
         let differs = !change.conflicts.is_empty() || stored.start != shape.rollup.start;
         // Looking at the table waits for whoever has locked it.
         let tally = match differs || columns.is_empty() {
@@ -126,18 +127,32 @@ impl Planner<'_> {
             processes::running(tx, self.now_us).await?
         };
         running.retain(|process| process.rollups.contains(name));
-        let topic = &stored.definition.topic;
-        let stranger = |group: &str| {
-            running.iter().find(|it| it.group != group || *topic != self.shape.definition.topic)
-        };
+        let (topics, ours) = (stored.definition.topics(), self.shape.definition.topics());
+        let shares_topics = topics.iter().any(|topic| ours.contains(topic));
+        let stranger = |group: &str| running.iter().find(|it| it.group != group || !shares_topics);
         Err(Error::Refused(match self.changes {
-            Changes::Resume { started_us } if stored.redefined_at > Some(started_us) => Problem::new(format!("{name} was given another definition after this process started")).help("replace this process with one that has the new configuration"),
-            Changes::Command if !running.is_empty() => Problem::new(format!("{name} differs in this configuration from the one that the service runs, and \
-                 storing the difference would stop the service")).help("deploy this configuration first"),
+            Changes::Resume { started_us } if stored.redefined_at > Some(started_us) => {
+                Problem::new(format!(
+                    "{name} was given another definition after this process started"
+                ))
+                .help("replace this process with one that has the new configuration")
+            }
+            Changes::Command if !running.is_empty() => Problem::new(format!(
+                "{name} differs in this configuration from the one that the service runs, and \
+                 storing the difference would stop the service"
+            ))
+            .help("deploy this configuration first"),
             Changes::Deploy { group }
                 if let Some(process) = stranger(group).filter(|_| redefines) =>
             {
-                Problem::new(format!("{name} is in use by another configuration, which reads {topic} in the group {}", process.group)).help(format!("rename the rollup; or, to take it over, run `tallyfold migrate {name}`"))
+                Problem::new(format!(
+                    "{name} is in use by another configuration, which reads {} in the group {}",
+                    topics.join(", "),
+                    process.group
+                ))
+                .help(format!(
+                    "rename the rollup; or, to take it over, run `tallyfold migrate {name}`"
+                ))
             }
             _ => return Ok(()),
         }))
@@ -159,7 +174,7 @@ impl Planner<'_> {
         };
         // Where only rejects were read, they stay, with their bytes, for `rejects retry`.
         let rereads = stored.start != anew.start
-            || stored.definition.topic != anew.definition.topic
+            || change.reads_other_events
             || tally.expired > 0
             || change.reshapes_table && stored.expired_before.is_some()
             || change.refilters && tally.filtered > 0;
@@ -167,8 +182,8 @@ impl Planner<'_> {
             let update = anew.update_statement(dialect, name, None);
             return [update].into_iter().chain(books::forget_statements(dialect, name)).collect();
         }
-        let Registration { partitions, expired_before, .. } = *stored;
-        let changed = Registration { partitions, expired_before, ..anew };
+        let Registration { topics, expired_before, .. } = stored.clone();
+        let changed = Registration { topics, expired_before, ..anew };
         vec![changed.update_statement(dialect, name, Some(stored)), clear_stops(dialect, name)]
     }
 

@@ -121,7 +121,10 @@ impl Store {
         let mut tx = self.begin(Access::Snapshot).await?;
         let mut lost = None;
         if let Some(stored) = rollups::find(&mut tx, shape.name()).await?
-            && !shape.definition.change_from(&stored.definition).reshapes_table
+            && !shape
+                .definition
+                .change_from(&stored.definition, |it| stored.topic(it).is_none())
+                .reshapes_table
         {
             lost = loss(&mut tx, shape, &stored, now_us).await?;
         }

@@ -1,20 +1,19 @@
 //! Changing what a rollup has counted, while its flushes are kept out. All of it is stored
 //! together, or none.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::books::buckets::{self, Buckets};
 use super::books::gaps::{self, Gap};
-use super::books::rejects::{self, StoredReject};
+use super::books::rejects::{self, OpenRecord};
 use super::books::rollups::{self, Registration};
 use super::books::{Books, history, progress, repeats};
 use super::rows::Writes;
 use super::sql::{Access, Datum, PageSize};
 use super::totals::add_totals;
 use super::{Error, Layout, Result, Snapshot, Store};
-use crate::core::fold::{Batch, Verdict};
-use crate::core::progress::{Checkpoint, Progress, Tally};
+use crate::core::fold::{Batch, EventId, Verdict};
+use crate::core::progress::{Checkpoint, PartitionId, PartitionKey, Progress, Tally};
 use crate::core::rollup::{Cell, RepeatMemory, Shape, SortedRows};
 
 pub struct RollupLock {
@@ -105,23 +104,23 @@ impl RollupLock {
         tx.commit().await
     }
 
-    /// Some of a partition's open rejects that follow a generation and offset. They have one generation.
+    /// Some of a partition's open records that follow a generation and offset. They have one generation.
     pub async fn open_rejects(
         &mut self,
-        partition: i32,
+        partition: PartitionKey,
         after: (i64, i64),
         size: &mut PageSize,
-    ) -> Result<Vec<StoredReject>> {
+    ) -> Result<Vec<OpenRecord>> {
         rejects::open_after(&mut self.snapshot.tx, self.shape.name(), partition, after, size).await
     }
 
     /// Where a retry on this partition begins. Its repeat memory is brought up to date.
     pub async fn begin_retry(
         &mut self,
-        partition: i32,
+        partition: &PartitionId,
         memory: Option<&mut RepeatMemory>,
     ) -> Result<Checkpoint> {
-        let row = self.books.progress.get(partition as usize);
+        let row = self.books.row(partition);
         let gone =
             || Error::damaged(self.shape.name(), "a partition lost its progress during the retry");
         let stored = self.books.registration.checkpoint(row.ok_or_else(gone)?.clone());
@@ -129,28 +128,26 @@ impl RollupLock {
             repeats::load(&mut self.snapshot.tx, self.shape.name(), &stored, memory).await?;
         }
         // No batch of the service begins here, so its repeat memory gets a key of its own.
-        let progress = Progress { partition, next_offset: -1, ..Progress::default() };
+        let Progress { topic_number, log, .. } = &stored.progress;
+        let progress = Progress::beginning(partition.clone(), *topic_number, log, -1);
         Ok(Checkpoint { progress, generation: stored.generation + 1, ..stored })
     }
 
     /// Adds the events of a retry, whose offsets were passed long ago, and records the verdicts on
-    /// these rejects of one generation. Gives what became of them.
+    /// the rejects of its page. Gives what became of them.
     pub async fn commit_retry(
         self,
-        batch: &Batch,
-        generation: i64,
-        verdicts: BTreeMap<Verdict, Vec<i64>>,
+        (page, batch): (&[OpenRecord], &Batch),
+        settled: &[(EventId, Verdict)],
         memory: Option<&mut RepeatMemory>,
     ) -> Result<Tally> {
-        let Self { snapshot: Snapshot { mut tx }, mut books, shape } = self;
+        let Self { snapshot: Snapshot { mut tx }, books, shape } = self;
         let (name, stored) = (shape.name(), &books.registration);
-        let mut row = books.progress.swap_remove(batch.partition as usize);
+        let mut row = books.row(&batch.partition).expect("the retry began on it").clone();
         add_totals(&mut tx, &shape, stored, &[batch], &SortedRows::new([&batch.totals]), |_| true)
             .await?;
         let tally = stored.tally_after_expiry(&shape.rollup, batch);
-        for (verdict, offsets) in verdicts.iter().filter(|(it, _)| **it != Verdict::Rejected) {
-            rejects::settle(&mut tx, name, (row.partition, generation), offsets, *verdict).await?;
-        }
+        let added = rejects::settle(&mut tx, name, (page, batch), settled).await?;
         let remembered = batch.remembered.as_ref().filter(|_| tally.bucketed() > 0);
         if let Some(remembered) = remembered {
             // The service must load this memory, or it would count these events' doubles.
@@ -159,7 +156,7 @@ impl RollupLock {
             let changed = Registration { generation: batch.generation, ..stored.clone() };
             rollups::update(&mut tx, name, stored, &changed).await?;
         }
-        row.tally += Tally { rejected: tally.rejected - tally.read(), ..tally };
+        row.tally += Tally { rejected: added + tally.rejected - tally.read(), ..tally };
         progress::write(&mut tx, &shape.rollup, std::slice::from_ref(&row)).await?;
         tx.commit().await?;
         remembered

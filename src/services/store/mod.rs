@@ -1,7 +1,7 @@
 //! The database: users' totals, and the books that make them exact.
 //!
 //! Transactions lock in one order: a rollup's row in `tallyfold_rollups`, its progress rows by
-//! partition, then its totals by key. A flush begins at the second; whatever changes the first
+//! topic and partition, then its totals by key. A flush begins at the second; whatever changes the first
 //! also locks all of the second, so a flush that holds a progress row sees a settled registration.
 
 mod audit;
@@ -36,6 +36,7 @@ pub use books::gaps::Gap;
 pub use books::history::HistoryEntry;
 pub use books::processes::Process;
 pub use books::reject_causes::{RejectCause, RejectExample};
+pub use books::rejects::OpenRecord;
 pub use books::rollups::Registration;
 pub use books::verdicts::VerdictSums;
 pub use catalog::Step;
@@ -61,18 +62,17 @@ pub struct Store {
 impl Store {
     /// Connects only when first used.
     pub fn open(settings: &DatabaseSettings) -> Result<Self> {
-        Ok(Self {
-            pool: Arc::new(Pool::new(settings, true)?),
-            manages_tables: settings.manage_tables,
-        })
+        Self::new(settings, true)
     }
 
     /// Like [`Store::open`], but it never creates a SQLite file.
     pub fn open_existing(settings: &DatabaseSettings) -> Result<Self> {
-        Ok(Self {
-            pool: Arc::new(Pool::new(settings, false)?),
-            manages_tables: settings.manage_tables,
-        })
+        Self::new(settings, false)
+    }
+
+    fn new(settings: &DatabaseSettings, creates_file: bool) -> Result<Self> {
+        let pool = Arc::new(Pool::new(settings, creates_file)?);
+        Ok(Self { pool, manages_tables: settings.manage_tables })
     }
 
     fn dialect(&self) -> &Dialect {

@@ -12,8 +12,8 @@ use super::books::verdicts::{self, VerdictSums};
 use super::books::{Books, has_books, progress, rejects};
 use super::sql::{Access, Datum, Transaction};
 use super::{Layout, Result, Store};
-use crate::core::fold::Verdict;
-use crate::core::progress::Progress;
+use crate::core::fold::{EventId, Verdict};
+use crate::core::progress::{PartitionKey, Progress};
 use crate::core::rollup::Shape;
 
 /// Unless it is ended, its connection is closed and not used again.
@@ -142,14 +142,19 @@ impl Snapshot {
         rejects::kept(&mut self.tx, rollup).await
     }
 
-    /// The first `most` verdicts on a partition's rejects within these offsets.
+    pub async fn open_rejects_without_bytes(&mut self, rollup: &str) -> Result<i64> {
+        rejects::open_without_bytes(&mut self.tx, rollup).await
+    }
+
+    /// The first `most` verdicts on a partition's rejects within these offsets, and the rest of the
+    /// last one's record.
     pub async fn verdicts(
         &mut self,
         rollup: &str,
-        partition: i32,
+        partition: PartitionKey,
         offsets: Range<i64>,
         most: usize,
-    ) -> Result<BTreeMap<i64, Verdict>> {
+    ) -> Result<BTreeMap<EventId, Verdict>> {
         // That tells the transaction which format it reads.
         self.has_books().await?;
         verdicts::page(&mut self.tx, rollup, partition, offsets, most).await

@@ -33,7 +33,7 @@ pub use proxy::{Fault, Proxy};
 pub use registry::{RegistryFront, ScriptedRegistry, avro, framed, register, usage_in_avro};
 pub use servers::Servers;
 pub use setup::{Setup, USAGE, usage};
-pub use topic::{Feed, Topic, client};
+pub use topic::{Feed, Sent, Topic, client};
 
 /// The variable `TALLYFOLD_TEST_{name}`, which `tests/run` sets.
 pub fn setting(name: &str) -> String {

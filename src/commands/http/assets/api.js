@@ -20,15 +20,23 @@
  * @property {number | null} lag
  * @property {number | null} freshness_seconds
  * @property {Record<"counted" | "filtered" | "rejected" | "expired", number>} events
- * @property {{partition: number, stopped: Problem | null}[]} partitions
+ * @property {string[]} topics
+ * @property {{topic: string, partition: number, stopped: Problem | null}[]} partitions
  *
  * @typedef {{rollups: Standing[], kafka_errors: string[]}} Status
+ *
+ * @typedef {object} Example
+ * @property {string} topic
+ * @property {number} partition
+ * @property {number} offset
+ * @property {number | null} [element]
+ * @property {string} cause
  *
  * @typedef {object} Cause
  * @property {string} rollup
  * @property {string} cause
  * @property {number} events
- * @property {{topic: string, partition: number, offset: number, cause: string}} example
+ * @property {Example} example
  *
  * @typedef {object} Overview
  * @property {string} as_of

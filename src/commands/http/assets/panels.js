@@ -69,8 +69,10 @@ export function showStatus(status, chosen) {
 }
 
 /** @param {Standing} standing */
-function stopNotice({ partitions }) {
-  const places = partitions.filter(({ stopped }) => stopped).map(({ partition }) => partition);
+function stopNotice({ topics, partitions }) {
+  const places = partitions
+    .filter(({ stopped }) => stopped)
+    .map(({ topic, partition }) => (topics.length > 1 ? `${topic}/${partition}` : partition));
   if (places.length === 0) return "";
   const head = `Stopped on ${places.length} of ${partitions.length} partitions: ${places.join(", ")}`;
   const stops = partitions.flatMap(({ stopped }) => stopped ?? []);
@@ -83,7 +85,9 @@ function stopNotice({ partitions }) {
 export function showRejects(causes) {
   const rows = causes.map(({ cause, events, example }) => {
     const detail = example.cause.slice(cause.length);
-    const place = quiet(plain(`${example.topic}/${example.partition}@${example.offset}${detail}`));
+    const record = `${example.topic}/${example.partition}@${example.offset}`;
+    const within = typeof example.element === "number" ? `[${example.element}]` : "";
+    const place = quiet(plain(record + within + detail));
     return element(
       "tr",
       "",

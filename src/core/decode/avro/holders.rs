@@ -6,18 +6,22 @@ use super::{Member, Node, Schema};
 use crate::core::decode::rules::SchemaField;
 
 impl Schema {
-    /// There is one for each branch of a union that has the path. A map's values belong to its field.
+    /// There is one for each branch of a union that has the path. A map's values and an array's
+    /// items belong to its field.
     pub(in crate::core::decode) fn holders(&self, path: &[String]) -> Vec<SchemaField> {
         let mut reached = BTreeSet::from([(self.root, None)]);
         for step in path {
-            let branches = reached.iter().flat_map(|(id, holder)| {
-                let branches = match &self.nodes[*id] {
+            let mut pending = Vec::from_iter(reached.iter().copied());
+            while let Some((id, holder)) = pending.pop() {
+                let within = match &self.nodes[id] {
                     Node::Union(branches) => branches,
-                    _ => std::slice::from_ref(id),
+                    Node::Array(items) => std::slice::from_ref(items),
+                    _ => &[][..],
                 };
-                branches.iter().map(move |branch| (*branch, *holder))
-            });
-            let inner = branches.filter_map(|(id, holder)| match &self.nodes[id] {
+                pending
+                    .extend(within.iter().map(|id| (*id, holder)).filter(|it| reached.insert(*it)));
+            }
+            let inner = reached.into_iter().filter_map(|(id, holder)| match &self.nodes[id] {
                 Node::Map(values) => Some((*values, holder)),
                 Node::Record { members, .. } => {
                     let index = Member::position(members, step)?;

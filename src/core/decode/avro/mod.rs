@@ -1,5 +1,6 @@
 //! Avro: a plan that skips or reads each field is compiled from each writer's schema.
 
+mod from_json;
 mod holders;
 mod local;
 mod logical;
@@ -7,17 +8,19 @@ mod names;
 mod plan;
 mod run;
 mod schema;
+mod write;
 
 use std::sync::Arc;
 
 pub use local::LocalSchema;
-pub(super) use logical::with_decimal;
 pub use names::allow_any_names;
 pub use schema::{Logical, Member, Node, NodeId, Schema};
+pub use write::{write_bytes, write_long};
 
-use super::cursor::Malformed;
+use super::framing::Frame;
 use super::plans::Plans;
 use super::rules::Refusals;
+use super::wanted::ROOT;
 use super::{RegistrySchemas, SINGLE_OBJECT_MARK, SchemaId, Types, Undecoded, Wanted};
 use crate::core::value::Row;
 use plan::Plan;
@@ -55,19 +58,17 @@ impl Reader {
     pub fn read(
         &mut self,
         payload: &[u8],
-        id_header: Option<&[u8]>,
+        frame: Option<Frame<'_>>,
         wanted: &Wanted,
         row: &mut Row,
     ) -> Result<(), Undecoded> {
         if payload.is_empty() {
             return Err(Undecoded::Bad("the payload is empty".into()));
         }
-        let framed = match id_header {
-            Some(header) => Some((SchemaId::split_header(header)?.0, payload)),
-            None => SchemaId::split(payload),
+        let Some(frame @ Frame { id, .. }) = frame else {
+            return self.read_local(payload, wanted, row);
         };
-        let Some((id, datum)) = framed else { return self.read_local(payload, wanted, row) };
-        let bare = self.bare.filter(|_| id_header.is_none());
+        let bare = self.bare.filter(|_| frame.has_prefix);
         if let (None, Some(bare)) = (&self.registered.registry, bare) {
             return self.read_bare_or_refuse(bare, payload, wanted, row, || id.needs_registry());
         }
@@ -80,7 +81,12 @@ impl Reader {
         });
         let refusal = match plan {
             Ok((plan, refusals)) => {
-                plan.read(datum, wanted, row).map_err(|why| mismatch(id, why))?;
+                match frame.is_json {
+                    Some(false) => {
+                        plan.read(frame.body, wanted, row).map_err(|why| mismatch(id, why))?
+                    }
+                    _ => read_in_either_encoding(plan, frame, wanted, row)?,
+                }
                 refusals.apply(row);
                 return Ok(());
             }
@@ -136,7 +142,7 @@ impl Reader {
             if plan.read(datum, wanted, row).is_ok() {
                 return Err(refusal());
             }
-            row.clear();
+            wanted.unset(ROOT, row);
         }
         plan.read(payload, wanted, row).map_err(|why| match refusal() {
             Undecoded::Bad(cause) => Undecoded::Bad(format!("{cause} (as unframed Avro, {why})")),
@@ -145,7 +151,25 @@ impl Reader {
     }
 }
 
+/// Apicurio's serializer says that it wrote JSON only if it writes headers. A binary datum is never
+/// also the JSON of its schema.
+#[inline(never)]
+fn read_in_either_encoding(
+    plan: &Plan,
+    Frame { id, body, is_json, .. }: Frame<'_>,
+    wanted: &Wanted,
+    row: &mut Row,
+) -> Result<(), Undecoded> {
+    let may_be_json = is_json.unwrap_or(body.starts_with(b"{"));
+    match may_be_json.then(|| from_json::to_datum(&plan.schema, body)) {
+        Some(Ok(datum)) => plan.read(&datum, wanted, row),
+        Some(Err(cause)) if is_json.is_some() => return Err(mismatch(id, cause)),
+        _ => plan.read(body, wanted, row),
+    }
+    .map_err(|why| mismatch(id, why))
+}
+
 #[cold]
-fn mismatch(schema: impl std::fmt::Display, why: Malformed) -> Undecoded {
+fn mismatch(schema: impl std::fmt::Display, why: impl std::fmt::Display) -> Undecoded {
     Undecoded::Bad(format!("not Avro of {schema}: {why}"))
 }

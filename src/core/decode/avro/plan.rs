@@ -48,9 +48,12 @@ pub enum Step {
     Sequence(RoutineId),
     /// Reads a value and stays before it, for a field that is wanted under two names.
     LookAhead(RoutineId),
+    /// The routine skips an item, the next reads an element, and one follows for each index.
+    Items(PlaceId, RoutineId),
     IsRecord(PlaceId),
+    /// Like `IsRecord`, for one that stands for a number. It stays before it.
+    IsDecimal(PlaceId),
     IsMap(PlaceId),
-    IsArray(PlaceId),
     TypeName(u32),
 }
 
@@ -172,7 +175,7 @@ impl Compiler<'_> {
             Node::Int(Logical::Plain) | Node::Long(Logical::Plain) => vec![Step::Long(place)],
             Node::Long(Logical::Time(unit)) => vec![Step::Time(place, *unit)],
             Node::String => vec![Step::String(place)],
-            Node::Array(_) => vec![Step::IsArray(place), Step::Array(id as RoutineId)],
+            Node::Array(items) => self.read_array(*items, place),
             Node::Map(values) => self.read_map(*values, place),
             Node::Record { members, .. } => self.read_record(id, members, place),
             Node::Union(branches) => self.read_union(branches, place),
@@ -196,10 +199,11 @@ impl Compiler<'_> {
     fn read_record(&mut self, id: NodeId, members: &[Member], place: PlaceId) -> Vec<Step> {
         let wanted = self.wanted.place(place);
         let mut steps = Vec::new();
-        if wanted.here != 0 {
-            steps.push(Step::IsRecord(place));
+        if !wanted.expects_object() {
+            let is_number = self.schema.is_variable_decimal(id);
+            steps.push(if is_number { Step::IsDecimal(place) } else { Step::IsRecord(place) });
         }
-        if place == ROOT && self.wanted.place(TYPE_NAME).here != 0 {
+        if place == ROOT && !self.wanted.place(TYPE_NAME).here.is_empty() {
             steps.push(Step::TypeName(id as u32));
         }
         let mut places = vec![Vec::new(); members.len()];
@@ -220,6 +224,15 @@ impl Compiler<'_> {
             steps.extend(self.read(member.node, *last));
         }
         vec![Step::Record(self.add(steps))]
+    }
+
+    fn read_array(&mut self, items: NodeId, place: PlaceId) -> Vec<Step> {
+        let wanted = self.wanted.place(place);
+        let element = wanted.elements.map(|each| self.read(items, each)).unwrap_or_default();
+        let picked = Vec::from_iter(wanted.indexes.iter().map(|(_, item)| self.read(items, *item)));
+        let first = self.add(skip(self.schema, items));
+        self.routines.extend([element].into_iter().chain(picked));
+        vec![Step::Items(place, first)]
     }
 
     fn read_map(&mut self, values: NodeId, place: PlaceId) -> Vec<Step> {

@@ -3,6 +3,8 @@
 use super::plan::{Plan, RoutineId, Step};
 use super::{Node, logical};
 use crate::core::decode::cursor::{Cursor, Malformed, unzigzag};
+use crate::core::decode::decimal::with_decimal;
+use crate::core::decode::put::Picker;
 use crate::core::decode::wanted::{PlaceId, TYPE_NAME, Wanted};
 use crate::core::decode::{MAX_DEPTH, MAX_EVENT_BYTES};
 use crate::core::value::{Raw, Row};
@@ -94,15 +96,21 @@ impl<'a> Run<'a> {
                     let mut routine = skip_value;
                     if let Some(index) = keys.iter().position(|(name, _)| name.as_bytes() == key) {
                         // The last of equal keys wins.
-                        self.row.unset(wanted.place(keys[index].1).all());
+                        wanted.unset(keys[index].1, self.row);
                         routine += 1 + index as RoutineId;
                     }
                     self.steps(self.routine(routine), input, depth + 1)
                 });
             }
-            Step::IsRecord(place) => wanted.put_here(place, Raw::Other("a record"), self.row),
-            Step::IsMap(place) => wanted.put_here(place, Raw::Other("a map"), self.row),
-            Step::IsArray(place) => wanted.put(place, Raw::Other("an array"), self.row),
+            Step::Items(place, skip_item) => return self.items(place, skip_item, input, depth),
+            Step::IsRecord(place) => wanted.put_object(place, "a record", self.row),
+            Step::IsMap(place) => wanted.put_object(place, "a map", self.row),
+            Step::IsDecimal(place) => {
+                let mut ahead = input;
+                let (scale, units) = (unzigzag(ahead.varint()?), bytes(&mut ahead)?);
+                wanted.meet_object(place, "a number", self.row);
+                with_decimal(units, scale, |raw| wanted.put_here(place, raw, self.row));
+            }
             Step::TypeName(node) => {
                 let name = self.plan.schema.nodes[node as usize].name().unwrap_or_default();
                 wanted.put(TYPE_NAME, Raw::Text(name.as_bytes()), self.row);
@@ -110,6 +118,33 @@ impl<'a> Run<'a> {
             common => return self.steps(&[common], input, depth),
         }
         Ok(input)
+    }
+
+    fn items<'b>(
+        &mut self,
+        place: PlaceId,
+        skip_item: RoutineId,
+        input: Cursor<'b>,
+        depth: usize,
+    ) -> Rest<'b> {
+        let wanted = self.wanted;
+        wanted.put_here(place, Raw::Other("an array"), self.row);
+        let elements = wanted.meet_array(place, self.row);
+        let (skip, mut picker) =
+            (self.routine(skip_item), Picker::new(&wanted.place(place).indexes));
+        let rest = blocks(input, depth, skip.is_empty(), |input| {
+            picker.note(input);
+            if !elements.is_some_and(|each| wanted.enter_element(each, self.row)) {
+                return self.steps(skip, input, depth + 1);
+            }
+            let rest = self.steps(self.routine(skip_item + 1), input, depth + 1);
+            wanted.leave_element(self.row);
+            rest
+        })?;
+        for (at, item) in picker.picked() {
+            self.steps(self.routine(skip_item + 2 + at as RoutineId), item, depth + 1)?;
+        }
+        Ok(rest)
     }
 
     #[inline(never)]

@@ -113,6 +113,15 @@ impl Schema {
             Node::Null | Node::Fixed { size: 0, .. } | Node::Record { empty: true, .. }
         )
     }
+
+    /// Debezium writes a number without a fixed scale as a record of `scale` and `value`.
+    pub fn is_variable_decimal(&self, id: NodeId) -> bool {
+        let Node::Record { members, .. } = &self.nodes[id] else { return false };
+        let [scale, value] = &members[..] else { return false };
+        (&*scale.name, &*value.name) == ("scale", "value")
+            && matches!(self.nodes[scale.node], Node::Int(Logical::Plain))
+            && matches!(self.nodes[value.node], Node::Bytes(Logical::Plain))
+    }
 }
 
 impl Node {

@@ -39,7 +39,7 @@ impl Schema {
         vec![SchemaField { full_name: format!("$.{}", path.join(".")), tags }]
     }
 
-    /// These and all others that describe the same value. `None` if a `$ref` can't be followed.
+    /// These and all others that describe the same value, or its items. `None` if a `$ref` can't be followed.
     fn with_alternatives<'a>(&'a self, mut pending: Vec<Part<'a>>) -> Option<Vec<Part<'a>>> {
         let mut found: Vec<Part> = Vec::new();
         while let Some((part, document)) = pending.pop() {
@@ -48,7 +48,7 @@ impl Schema {
             }
             found.push((part, document));
             let lists = ["allOf", "anyOf", "oneOf"].map(|key| part.get(key)?.as_array());
-            let branches = ["then", "else"].map(|key| part.get(key));
+            let branches = ["then", "else", "items"].map(|key| part.get(key));
             let others =
                 lists.into_iter().flatten().flatten().chain(branches.into_iter().flatten());
             pending.extend(others.map(|other| (other, document)));

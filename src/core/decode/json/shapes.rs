@@ -93,6 +93,7 @@ impl Shapes {
                 (b'n', _) => text.block(at).starts_with(b"null").then_some(at + 4),
                 (b't', None) => text.block(at).starts_with(b"true").then_some(at + 4),
                 (b'f', None) => text.block(at).starts_with(b"false").then_some(at + 5),
+                (b'{', Some(place)) if !wanted.place(place).expects_object() => None,
                 // These belong in a gap, so this is another shape.
                 (b'{' | ..=b' ', _) => return None,
                 _ => None,

@@ -1,5 +1,7 @@
 //! All of a JSON event, for the commands that describe or encode one.
 
+use std::fmt;
+
 use compact_str::CompactString;
 use indexmap::IndexMap;
 use jiter::{Jiter, Peek};
@@ -73,6 +75,10 @@ impl Json {
         })
     }
 
+    pub fn as_text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
     pub fn raw(&self) -> Raw<'_> {
         match self {
             Self::Null => Raw::Null,
@@ -81,6 +87,25 @@ impl Json {
             Self::Text(text) => Raw::Text(text.as_bytes()),
             Self::Array(_) => Raw::Other("an array"),
             Self::Object(_) => Raw::Other("an object"),
+        }
+    }
+}
+
+/// As compact JSON.
+impl fmt::Display for Json {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let quoted = |text: &str| serde_json::Value::from(text);
+        match self {
+            Self::Null | Self::Bool(_) => self.raw().fmt(out),
+            Self::Number(digits) => out.write_str(digits),
+            Self::Text(text) => quoted(text).fmt(out),
+            Self::Array(items) => {
+                write!(out, "[{}]", Vec::from_iter(items.iter().map(Self::to_string)).join(","))
+            }
+            Self::Object(members) => {
+                let members = members.iter().map(|(key, it)| format!("{}:{it}", quoted(key)));
+                write!(out, "{{{}}}", Vec::from_iter(members).join(","))
+            }
         }
     }
 }

@@ -5,10 +5,12 @@ use std::mem::take;
 use jiter::{Jiter, JiterError, Peek};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::compound;
 use crate::core::decode::MAX_DEPTH;
 use crate::core::decode::cursor::Malformed;
+use crate::core::decode::put::Picker;
 use crate::core::decode::wanted::{PlaceId, ROOT, Wanted};
-use crate::core::value::{FieldSet, Raw, Row, excerpt, small_int};
+use crate::core::value::{Raw, Row, excerpt, small_int};
 
 /// No more spans are noted than this.
 pub const MAX_SLOTS: usize = 2048;
@@ -24,7 +26,7 @@ pub struct Trace {
 /// A bit for each wanted key. Beyond 128 of them, some share one.
 pub type KeySet = u128;
 
-/// Where an event has a value other than an object.
+/// Where an event has a value, other than an object that only holds more.
 pub struct ValueSpan {
     pub start: usize,
     pub end: usize,
@@ -61,7 +63,7 @@ pub struct Walk<'a> {
     wanted: &'a Wanted,
     row: &'a mut Row,
     tape: &'a mut Vec<u8>,
-    /// Whether the row follows from the spans alone: no wanted key came twice or held an object.
+    /// Whether the row follows from the spans alone: no wanted key came twice.
     is_regular: bool,
 }
 
@@ -124,6 +126,22 @@ impl<'a> Walk<'a> {
         Some(self.parser.current_index())
     }
 
+    /// Reads text that is one value of any kind. Unless it `fills_place`, the fields that end there
+    /// are left to the caller.
+    pub fn whole(mut self, place: PlaceId, fills_place: bool) -> Result<(), Invalid> {
+        match self.parser.peek()? {
+            peek if fills_place => self.value(peek, Some(place), 0)?,
+            Peek::Object => self.members(place, 1)?,
+            Peek::Array => self.items(place, 1)?,
+            Peek::String => {
+                let text = self.parser.known_str()?;
+                self.wanted.go_into(place, Raw::Text(text.as_bytes()), self.row);
+            }
+            _ => self.parser.next_null()?,
+        }
+        Ok(self.parser.finish()?)
+    }
+
     fn object(
         &mut self,
         place: Option<PlaceId>,
@@ -135,7 +153,7 @@ impl<'a> Walk<'a> {
         }
         let wanted = self.wanted;
         let parent = place.map(|place| wanted.place(place));
-        let mut seen: FieldSet = 0;
+        let mut seen: KeySet = 0;
         let mut next_key = self.parser.next_object_bytes()?;
         while let Some(key) = next_key {
             let child = match parent {
@@ -151,20 +169,16 @@ impl<'a> Walk<'a> {
                 spot.path = xxh3_64_with_seed(key, inside.path);
                 trace.keys |= child.map_or(0, |child| 1 << (child % KeySet::BITS));
             }
-            if let Some(fields) = child.map(|child| wanted.place(child).all()) {
-                if seen & fields != 0 {
+            if let Some(child) = child {
+                if seen >> (child % KeySet::BITS) & 1 == 1 {
                     // The last of equal keys wins, as in most parsers and in PostgreSQL.
-                    self.row.unset(fields);
+                    wanted.unset(child, self.row);
                     self.is_regular = false;
                 }
-                seen |= fields;
+                seen |= 1 << (child % KeySet::BITS);
             }
             let peek = self.parser.peek()?;
-            if peek == Peek::Object {
-                if let Some(child) = child.filter(|child| wanted.place(*child).here != 0) {
-                    wanted.put_here(child, Raw::Other("an object"), self.row);
-                    self.is_regular = false;
-                }
+            if peek == Peek::Object && child.is_none_or(|it| wanted.place(it).expects_object()) {
                 self.object(child, spot.inside(child), trace.as_deref_mut())?;
             } else {
                 let start = self.parser.current_index();
@@ -179,14 +193,13 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    /// Any value but a wanted object. `depth` is that of the object or array that holds it.
+    /// `depth` is that of the object or array that holds it.
     #[inline]
     fn value(&mut self, peek: Peek, place: Option<PlaceId>, depth: usize) -> Result<(), Invalid> {
         let start = self.parser.current_index();
         let raw = match peek {
             Peek::Null => return Ok(self.parser.known_null()?),
-            Peek::Object => return self.object(None, Spot::at_depth(depth + 1), None),
-            Peek::Array => self.array(depth + 1).map(|()| Raw::Other("an array"))?,
+            Peek::Object | Peek::Array => return self.compound(peek, place, depth + 1),
             Peek::True | Peek::False => Raw::Bool(self.parser.known_bool(peek)?),
             Peek::String => Raw::Text(self.parser.known_bytes()?),
             _ => Raw::Number(self.parser.known_number_bytes(peek)?),
@@ -209,13 +222,60 @@ impl<'a> Walk<'a> {
     }
 
     #[inline(never)]
-    fn array(&mut self, depth: usize) -> Result<(), Invalid> {
+    fn compound(
+        &mut self,
+        peek: Peek,
+        place: Option<PlaceId>,
+        depth: usize,
+    ) -> Result<(), Invalid> {
+        let start = self.parser.current_index();
+        match (peek, place) {
+            (Peek::Object, None) => self.object(None, Spot::at_depth(depth), None)?,
+            (Peek::Object, Some(place)) => self.members(place, depth)?,
+            (_, None) => self.array(depth, |walk, peek| walk.value(peek, None, depth))?,
+            (_, Some(place)) => self.items(place, depth)?,
+        }
+        if let Some(place) = place.filter(|place| !self.wanted.place(*place).here.is_empty()) {
+            let json = &self.json[start..self.parser.current_index()];
+            compound::put(json, place, self.wanted, self.row);
+        }
+        Ok(())
+    }
+
+    fn members(&mut self, place: PlaceId, depth: usize) -> Result<(), Invalid> {
+        self.wanted.meet_object(place, "an object", self.row);
+        self.object(Some(place), Spot::at_depth(depth), None)
+    }
+
+    fn items(&mut self, place: PlaceId, depth: usize) -> Result<(), Invalid> {
+        let (wanted, indexes) = (self.wanted, &self.wanted.place(place).indexes);
+        let (elements, mut picker) = (wanted.meet_array(place, self.row), Picker::new(indexes));
+        self.array(depth, |walk, peek| {
+            picker.note(walk.parser.current_index());
+            let element = elements.filter(|each| wanted.enter_element(*each, walk.row));
+            let read = walk.value(peek, element, depth);
+            element.inspect(|_| wanted.leave_element(walk.row));
+            read
+        })?;
+        for (at, start) in picker.picked() {
+            Walk::new(&self.json[start..], wanted, self.row, self.tape)
+                .one_value(Some(indexes[at].1), depth);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn array(
+        &mut self,
+        depth: usize,
+        mut each: impl FnMut(&mut Self, Peek) -> Result<(), Invalid>,
+    ) -> Result<(), Invalid> {
         if depth > MAX_DEPTH {
             return Err(Invalid::TooDeep);
         }
         let mut next = self.parser.known_array()?;
         while let Some(peek) = next {
-            self.value(peek, None, depth)?;
+            each(self, peek)?;
             next = self.parser.array_step()?;
         }
         Ok(())

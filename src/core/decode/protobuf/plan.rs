@@ -48,6 +48,8 @@ pub enum Action {
     Clear(Range<CellId>),
     /// Notes that a repeated field or a map is there.
     Notice(CellId),
+    /// Adds to a repeated field whose items are wanted.
+    Append(CellId),
     /// An entry of a map, which is kept if it has this key.
     Lookup { key: MapKey, value: Target },
 }
@@ -79,9 +81,22 @@ pub enum Meaning {
     Timestamp,
     Decimal,
     Wrapper(Scalar),
-    List,
+    List(Box<Items>),
     /// A message or map, which paths can lead into.
     Container(&'static str),
+}
+
+/// How the items of a repeated field are read.
+pub struct Items {
+    pub wire_type: WireType,
+    pub element: Option<ItemReader>,
+    /// One for each index that is wanted.
+    pub picked: Vec<ItemReader>,
+}
+
+pub struct ItemReader {
+    pub target: Target,
+    pub outputs: Vec<Output>,
 }
 
 pub enum Scalar {
@@ -103,7 +118,7 @@ pub enum Scalar {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WellKnown {
     Timestamp,
-    /// Confluent's, as Kafka Connect writes it.
+    /// Kafka Connect's or Debezium's, with its units in `value` and a `scale`.
     Decimal,
     /// It holds its value in field 1.
     Wrapper,
@@ -115,16 +130,27 @@ impl WellKnown {
             "google.protobuf.Timestamp" => Some(Self::Timestamp),
             "confluent.type.Decimal" => Some(Self::Decimal),
             "google.type.Decimal" => Some(Self::Wrapper),
+            _ if is_variable_decimal(message) => Some(Self::Decimal),
             _ => (message.parent_file().name() == "google/protobuf/wrappers.proto")
                 .then_some(Self::Wrapper),
         }
     }
 }
 
+fn is_variable_decimal(message: &MessageDescriptor) -> bool {
+    let kind = |name| Some(message.get_field_by_name(name).filter(|it| !it.is_list())?.kind());
+    message.fields().len() == 2
+        && [kind("scale"), kind("value")] == [Kind::Int32, Kind::Bytes].map(Some)
+}
+
 impl Plan {
     pub fn compile(message: &MessageDescriptor, wanted: &Wanted, rules: &Rules) -> Self {
         let mut compiler = Compiler { wanted, outputs: Vec::new(), cells: EVENT + 1 };
         let table = Table::new(compiler.fields(message, ROOT, EVENT));
+        if !wanted.place(ROOT).expects_object() {
+            let meaning = Meaning::Container("a message");
+            compiler.outputs.push(Output { place: ROOT, cell: EVENT, meaning, zero_within: None });
+        }
         Self {
             name: message.full_name().into(),
             table,
@@ -175,10 +201,12 @@ impl Compiler<'_> {
             let number = field.number();
             if field.is_map() || field.is_list() {
                 let cell = self.new_cell();
-                let meaning =
-                    if field.is_map() { Meaning::Container("a map") } else { Meaning::List };
+                let (meaning, action) = match field.is_map() {
+                    true => (Meaning::Container("a map"), Action::Notice(cell)),
+                    false => self.list(&field, *child, cell),
+                };
                 self.outputs.push(Output { place: *child, cell, meaning, zero_within: None });
-                entries.push(Entry { number, action: Action::Notice(cell) });
+                entries.push(Entry { number, action });
                 entries.extend(
                     self.lookups(&field, *child).into_iter().map(|action| Entry { number, action }),
                 );
@@ -196,6 +224,24 @@ impl Compiler<'_> {
             entries.push(Entry { number, action: Action::Keep(target) });
         }
         entries
+    }
+
+    fn list(&mut self, field: &FieldDescriptor, place: PlaceId, cell: CellId) -> (Meaning, Action) {
+        let wanted = self.wanted.place(place);
+        let mut reader = |place| {
+            let before = self.outputs.len();
+            ItemReader {
+                target: self.target(field, place, None),
+                outputs: self.outputs.split_off(before),
+            }
+        };
+        let items = Items {
+            wire_type: layout(field).0,
+            element: wanted.elements.map(&mut reader),
+            picked: wanted.indexes.iter().map(|(_, item)| reader(*item)).collect(),
+        };
+        let action = if wanted.has_items() { Action::Append(cell) } else { Action::Notice(cell) };
+        (Meaning::List(Box::new(items)), action)
     }
 
     fn lookups(&mut self, map: &FieldDescriptor, place: PlaceId) -> Vec<Action> {
@@ -239,7 +285,10 @@ impl Compiler<'_> {
                 (Meaning::Timestamp, vec![(1, WireType::Varint), (2, WireType::Varint)])
             }
             (Some(WellKnown::Decimal), _) => {
-                (Meaning::Decimal, vec![(1, WireType::Bytes), (3, WireType::Varint)])
+                let number = |name| message.get_field_by_name(name).map_or(0, |it| it.number());
+                let parts =
+                    [(number("value"), WireType::Bytes), (number("scale"), WireType::Varint)];
+                (Meaning::Decimal, parts.into())
             }
             (Some(WellKnown::Wrapper), Some((wire_type, Some(scalar)))) => {
                 (Meaning::Wrapper(scalar), vec![(1, wire_type)])

@@ -145,22 +145,3 @@ impl FileResolver for Sources {
         source::open(name, text)
     }
 }
-
-/// The message that a frame's indexes lead to.
-pub fn message_at(file: &FileDescriptor, indexes: &[usize]) -> Option<MessageDescriptor> {
-    let (first, nested) = indexes.split_first()?;
-    let outer = file.messages().nth(*first)?;
-    nested.iter().try_fold(outer, |outer, index| outer.child_messages().nth(*index))
-}
-
-/// The inverse of [`message_at`].
-pub fn message_indexes(message: &MessageDescriptor) -> Vec<usize> {
-    let (mut indexes, position) = match message.parent_message() {
-        Some(outer) => {
-            (message_indexes(&outer), outer.child_messages().position(|other| other == *message))
-        }
-        None => (Vec::new(), message.parent_file().messages().position(|other| other == *message)),
-    };
-    indexes.extend(position);
-    indexes
-}

@@ -48,6 +48,19 @@ pub fn next_item<'a>(input: &mut Cursor<'a>, depth: usize) -> Result<Item<'a>, M
     Ok(Item { number, wire_type, bits, bytes })
 }
 
+/// The next of the values that a packed field holds.
+pub fn next_packed(
+    input: &mut Cursor<'_>,
+    wire_type: WireType,
+) -> Result<Item<'static>, Malformed> {
+    let bits = match wire_type {
+        WireType::Fixed64 => u64::from_le_bytes(input.array()?),
+        WireType::Fixed32 => u32::from_le_bytes(input.array()?).into(),
+        _ => input.varint()?,
+    };
+    Ok(Item { number: 0, wire_type, bits, bytes: &[] })
+}
+
 #[cold]
 fn split_group(
     start: Cursor<'_>,

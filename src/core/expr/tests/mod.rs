@@ -1,3 +1,4 @@
+mod functions;
 mod properties;
 
 use super::*;
@@ -63,7 +64,8 @@ impl Sample {
         match expr.eval(Event { row: &self.row, is_repeat: true }) {
             Ok(Value::Null) => "null".into(),
             Ok(value) => value.display(expr.kind()).to_string(),
-            Err(Overflow) => "overflow".into(),
+            Err(EvalError::Overflow) => "overflow".into(),
+            Err(error) => format!("{error:?}"),
         }
     }
 }
@@ -181,6 +183,13 @@ fn the_canonical_form_never_changes() {
         (r"name like '!%''\_' escape '!'", r"name like '\%''\\_'"),
         ("CASE n WHEN 1 THEN TRUE END", "case when n = 1 then true else null end"),
         ("COALESCE(Lower(name),'')", "coalesce(lower(name), '')"),
+        ("n/2%3", "(n / 2) % 3"),
+        ("name||n+1 ~* 'a'", "(name || cast(n + 1 as text)) ~* 'a'"),
+        ("name NOT ILIKE 'A%'", "not (name ilike 'a%')"),
+        ("price::INTEGER + CAST(x AS int8)", "cast(price as int) + cast(x as bigint)"),
+        ("x::numeric", "cast(x as decimal(38,20))"),
+        ("TRIM(LEADING 'a' FROM trim(name))", "ltrim(btrim(name), 'a')"),
+        ("CEILING(EXTRACT(HOUR FROM ts))", "ceil(extract(hour from ts))"),
         ("ts < '2026-12-01'", "ts < '2026-11-30T15:00:00Z'"),
         (r#"IS_REPEAT = ("User ""Id""" = case)"#, r#"is_repeat = ("User ""Id""" = "case")"#),
     ] {
@@ -197,14 +206,26 @@ fn a_refusal_names_its_cause() {
         ("prize > 1", "unknown field `prize` did you mean `price`?"),
         ("Name = ''", "did you mean `name`?"),
         ("lowr(name)", "unknown function `lowr` did you mean `lower`?"),
-        ("cast(n as text)", "unknown function `cast`"),
+        ("cast(ts as date)", "date_trunc('day', x)"),
+        ("cast(ts as int)", "can't be cast to an int"),
+        ("substr(name)", "is called like substr(text, start [, count])"),
+        ("round(x, 2)", "round(cast(x as numeric), ...)"),
+        ("round(price, n)", "a number from -30 to 30"),
+        ("n || n", "one side of `||` must be text"),
+        ("extract(hours from ts)", "did you mean `hour`?"),
+        ("date_trunc(name, ts)", "text in single quotes"),
+        ("name ~ '(a'", "is not valid"),
+        (r"name ~ '(a)\1'", "references to groups"),
+        (r"name ~ '\ba'", r"is written \y"),
+        (r"name ~ '(\w{200}){200}'", "limit of 2 MiB"),
+        (&format!("name ~ '{}'", "a".repeat(1001)), "1000 bytes"),
+        ("regexp_replace(name, 'a', '', 'x')", "unknown flag `x`"),
         ("n = 'a'", "`'a'` is text, but must be an int here"),
         ("name + 1", "`name` is text, but must be a number here"),
         ("n and ok", "must be true or false"),
         ("ts > 'soon'", "`soon` is not a date or time"),
-        ("n / 2", "divide the totals"),
+        ("x % 2", "a float has no remainder"),
         ("n is distinct from 1", "not in the supported subset"),
-        ("name ilike 'a'", "not in the supported subset"),
         ("geo.country", "`from`"),
         ("name like name", "text in single quotes"),
         (r"name like 'a\'", "ends with its escape"),
@@ -217,7 +238,7 @@ fn a_refusal_names_its_cause() {
         (&format!("{}n{}", "(".repeat(900), ")".repeat(900)), "more than 64 deep"),
         (&format!("{}ok", "not ".repeat(1900)), "more than 64 deep"),
         (&format!("1{}", "+1".repeat(2000)), "more than 64 deep"),
-        (&format!("1{}", "/1".repeat(2000)), "not in the supported subset"),
+        (&format!("1{}", "^1".repeat(2000)), "not in the supported subset"),
         (&format!("1{}", "+1".repeat(2001)), "more than 2000 names"),
         (&"1".repeat(70_000), "longer than 65536 bytes"),
         (&between, "more than 20000 parts"),

@@ -125,9 +125,10 @@ fn the_canonical_form_means_the_same_and_is_its_own() {
 fn any_run_of_words_is_evaluated_or_refused() {
     let (mut random, sample) = (Rng::with_seed(4), Sample::usual());
     let vocabulary = "n x name ts ok 1 2.5 'a' null ( ) , * - < = . :: [ not in like escape is and \
-                      between case when then else end lower coalesce filter where over at \"";
+                      between case when then else end lower coalesce filter where over at \" \
+                      / || ~ cast as text trim from left";
     let vocabulary: Vec<_> = vocabulary.split(' ').collect();
-    let texts = (0..20_000).map(|_| words(&mut random, &vocabulary, 7, " "));
+    let texts = (0..30_000).map(|_| words(&mut random, &vocabulary, 7, " "));
     let results = texts.filter(|text| sample.parse(text).is_ok()).map(|text| sample.result(&text));
     assert!(results.filter(|result| result != "overflow").count() > 500);
 }

@@ -5,7 +5,6 @@ use hashbrown::HashTable;
 
 use super::entry::{Entry, Horizon, Identity};
 use crate::core::budget::Reservation;
-use crate::core::rollup::GROUP;
 
 /// An identity's events are indexed in slices of this many windows, so that a busy identity
 /// never makes a long search.
@@ -46,10 +45,10 @@ impl Entries {
         self.places() - self.index.len()
     }
 
-    /// Whether a group of events can be inserted.
+    /// Whether so many events can be inserted.
     #[inline]
-    pub fn has_room(&self) -> bool {
-        self.free_places().min(self.index.capacity() - self.index.len()) >= GROUP
+    pub fn has_room(&self, events: usize) -> bool {
+        self.free_places().min(self.index.capacity() - self.index.len()) >= events
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Entry> {
@@ -104,13 +103,15 @@ impl Entries {
         self.index.len() < before
     }
 
-    /// Makes room if the budget allows, by an eighth at most: doubling would waste half of it.
-    pub fn grow(&mut self) -> bool {
+    /// Makes room if the budget allows, by an eighth unless `events` need more: doubling would
+    /// waste half of it.
+    pub fn grow(&mut self, events: usize) -> bool {
         let held = self.index.len();
-        let is_index_full = self.index.capacity() - held < GROUP;
-        let capacity = is_index_full.then_some(held + held / 4 + CHUNK);
+        let is_index_full = self.index.capacity() - held < events;
+        let capacity = is_index_full.then_some(held + held / 4 + CHUNK.max(events));
         let index_bytes = capacity.map_or(self.index.allocation_size(), index_bytes);
-        let more = if self.free_places() < GROUP { [self.chunks.len() / 8 + 1, 1] } else { [0; 2] };
+        let least = events.saturating_sub(self.free_places()).div_ceil(CHUNK);
+        let more = if least > 0 { [self.chunks.len() / 8 + least, least] } else { [0; 2] };
         let is_granted = |chunks: &usize| {
             self.wanted_bytes = chunks * size_of::<[Entry; CHUNK]>() + index_bytes;
             self.reservation.resize(self.wanted_bytes)

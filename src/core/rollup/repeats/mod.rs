@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub use clock::Doubt;
 pub use entry::{Horizon, Identity, LastArrivals};
 
-use super::{Repeats, micros};
+use super::{GROUP, Repeats, micros};
 use crate::core::budget::Reservation;
 use crate::core::progress::Progress;
 use clock::Clock;
@@ -111,8 +111,8 @@ impl RepeatMemory {
 
     /// Call it before each group of events. False: the budget has no room, so judge none of them.
     #[inline]
-    pub fn make_room(&mut self) -> bool {
-        self.is_whole && (self.entries.has_room() || self.sweep_or_grow())
+    pub fn make_room(&mut self, events: usize) -> bool {
+        self.is_whole && (self.entries.has_room(events) || self.sweep_or_grow(events))
     }
 
     #[inline]
@@ -216,7 +216,7 @@ impl RepeatMemory {
             if !entry.is_within(self.clock.horizon()) || self.entries.place_of(entry).is_some() {
                 continue;
             }
-            if !self.make_room() {
+            if !self.make_room(GROUP) {
                 return self.give_up();
             }
             self.entries.insert(entry);
@@ -252,7 +252,7 @@ impl RepeatMemory {
 
     /// What a rewind would need is dropped only if it has been already, or the budget is spent.
     #[cold]
-    fn sweep_or_grow(&mut self) -> bool {
+    fn sweep_or_grow(&mut self, events: usize) -> bool {
         let places = self.entries.places();
         if self.added_since_sweep >= places / 16 {
             match self.savepoint.filter(|_| !self.has_dropped.contains(&true)) {
@@ -260,10 +260,10 @@ impl RepeatMemory {
                 None => self.has_dropped[1] |= self.sweep(self.clock.horizon()),
             }
         }
-        self.entries.has_room() || self.entries.grow() || {
+        self.entries.has_room(events) || self.entries.grow(events) || {
             self.has_dropped[1] |= self.sweep(self.clock.horizon());
             // With less it would do little but sweep.
-            self.entries.free_places() >= places / 64 && self.entries.grow()
+            self.entries.free_places() >= places / 64 && self.entries.grow(events)
         }
     }
 

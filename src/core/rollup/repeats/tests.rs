@@ -43,7 +43,7 @@ fn restored(clock: &[u8]) -> RepeatMemory {
 
 fn verdict(memory: &mut RepeatMemory, offset: i64, who: i64, time: i64) -> (bool, Option<Doubt>) {
     let identity = Identity::of(&who.to_le_bytes());
-    assert!(memory.make_room());
+    assert!(memory.make_room(GROUP));
     let is_repeat = memory.is_repeat(identity, time);
     let doubt = if is_repeat { None } else { memory.remember(identity, offset, time) };
     memory.observe(offset, time);
@@ -133,7 +133,8 @@ fn it_stops_at_its_budget_and_gives_memory_back_after_a_peak() {
     let budget = crate::core::budget::Budget::new(1 << 20, 1);
     let mut memory = RepeatMemory::new(&repeats(), budget.reservation(0));
     load(&mut memory, &[], &[]);
-    let held = (0..).find(|at| !memory.make_room() || judge(&mut memory, *at, *at, *at)).unwrap();
+    let held =
+        (0..).find(|at| !memory.make_room(GROUP) || judge(&mut memory, *at, *at, *at)).unwrap();
     assert!(held > 25_000 && budget.used_bytes() <= 1 << 20, "{held}");
 
     let mut memory = self::memory();
@@ -253,7 +254,7 @@ fn what_is_forgotten_within_a_batch_is_not_stored() {
 #[test]
 fn the_stored_form_never_changes() {
     let mut memory = memory();
-    memory.make_room();
+    memory.make_room(GROUP);
     memory.remember(Identity::of(b""), 0, 258);
     let expected = *b"\x7f\x49\x8d\x46\x24\xc3\x01\x60\xd8\x98\x47\x01\0\0\0\0\x02\x01\0\0\0\0\0\0";
     assert_eq!(Vec::from_iter(memory.seal().pieces()), [expected]);

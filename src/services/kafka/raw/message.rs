@@ -54,6 +54,10 @@ impl Message {
 }
 
 impl Record for Message {
+    fn partition(&self) -> i32 {
+        self.fields().partition
+    }
+
     #[inline]
     fn offset(&self) -> i64 {
         self.fields().offset

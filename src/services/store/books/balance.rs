@@ -4,7 +4,7 @@
 use super::rollups::{self, Registration};
 use super::{buckets, has_books, progress};
 use crate::core::problem::Problem;
-use crate::core::progress::{Progress, Tally};
+use crate::core::progress::{PartitionId, Progress, Tally};
 use crate::core::rollup::{Rollup, Shape};
 use crate::services::store::sql::Transaction;
 use crate::services::store::{Error, Result};
@@ -12,7 +12,7 @@ use crate::services::store::{Error, Result};
 #[derive(Clone)]
 pub struct Books {
     pub registration: Registration,
-    /// One for each partition, in order.
+    /// One for each partition, by the topic's number and its own.
     pub progress: Vec<Progress>,
     /// Events that were counted, and that no bucket accounts for. While there are any, a bucket's
     /// checksum may be that of only a part of its events.
@@ -46,7 +46,7 @@ impl Books {
     ) -> Result<Self> {
         let progress = progress::read(tx, name, None).await?;
         if !registration.lists(&progress) {
-            let (found, expected) = (progress.len(), registration.partitions);
+            let (found, expected) = (progress.len(), registration.partitions());
             let damage =
                 format!("tallyfold_progress has {found} rows for its {expected} partitions");
             return Err(Error::damaged(name, &damage));
@@ -64,6 +64,15 @@ impl Books {
             return Err(Error::damaged(name, &damage));
         }
         Ok(books)
+    }
+
+    pub fn row(&self, partition: &PartitionId) -> Option<&Progress> {
+        Some(&self.progress[self.position(partition)?])
+    }
+
+    pub fn position(&self, partition: &PartitionId) -> Option<usize> {
+        let key = self.registration.key_of(partition)?;
+        self.progress.binary_search_by_key(&key, Progress::key).ok()
     }
 
     pub fn tally(&self) -> Tally {
@@ -112,6 +121,9 @@ impl Books {
 impl Registration {
     /// Whether these are all of the rollup's progress rows.
     pub fn lists(&self, progress: &[Progress]) -> bool {
-        progress.iter().map(|row| i64::from(row.partition)).eq(0..self.partitions)
+        let listed = (0..).zip(&self.topics).flat_map(|(topic, (name, partitions))| {
+            (0..*partitions).map(move |number| ((topic, number), name))
+        });
+        progress.iter().map(|row| (row.key(), &row.partition.topic)).eq(listed)
     }
 }

@@ -4,6 +4,7 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::LazyLock;
 
 use super::buckets;
+use crate::core::progress::PartitionKey;
 use crate::services::store::Result;
 use crate::services::store::sql::SqlType::{Int, Text, Time};
 use crate::services::store::sql::{Datum, P, Table, Transaction};
@@ -23,7 +24,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
 
 #[derive(Clone, Debug)]
 pub struct Gap {
-    pub partition: i32,
+    pub partition: PartitionKey,
     pub cause: &'static str,
     pub offsets: Range<i64>,
     /// `None`: from the very first.
@@ -41,10 +42,9 @@ pub async fn record(
 ) -> Result<()> {
     let mut datums = Vec::new();
     for gap in gaps {
+        datums.push(Datum::text(rollup));
+        datums.extend(super::key_datums(gap.partition));
         datums.extend([
-            Datum::text(rollup),
-            Datum::Int(super::TOPIC_NUMBER),
-            Datum::Int(gap.partition.into()),
             Datum::Int(generation),
             Datum::Int(gap.offsets.start),
             Datum::text(gap.cause),
@@ -97,7 +97,12 @@ pub async fn extend(
 }
 
 /// Ends a partition's open gaps at the bucket of the first event after them.
-pub async fn close(tx: &mut Transaction, rollup: &str, partition: i32, bucket: i64) -> Result<()> {
+pub async fn close(
+    tx: &mut Transaction,
+    rollup: &str,
+    partition: PartitionKey,
+    bucket: i64,
+) -> Result<()> {
     let sql = format!(
         "UPDATE {} SET last_bucket = {P} WHERE \"rollup\" = {P} AND {} AND last_bucket IS NULL",
         tx.name(&TABLE),

@@ -15,13 +15,16 @@ pub mod verdicts;
 
 pub use balance::Books;
 
+use std::collections::BTreeMap;
+
 use super::Result;
 use super::sql::{Column, Datum, Dialect, Fields, SqlType, Table, Transaction};
+use crate::core::progress::PartitionKey;
 
 pub const FORMAT_VERSION: i64 = 2;
 
 /// The columns that format 1 lacked, in whichever table they stand.
-pub(super) const ADDED_IN_FORMAT_2: [&str; 13] = [
+pub(super) const ADDED_IN_FORMAT_2: [&str; 16] = [
     "topic_number",
     "element",
     "held_since",
@@ -35,10 +38,10 @@ pub(super) const ADDED_IN_FORMAT_2: [&str; 13] = [
     "events_forgotten",
     "redefined_at",
     "last_era",
+    "topics",
+    "is_element",
+    "is_repeat",
 ];
-
-/// The [`crate::core::progress::Position::topic`] of a rollup's one topic.
-const TOPIC_NUMBER: i64 = 0;
 
 /// `tallyfold_rollups` comes last, so that where it is up to date they all are.
 pub fn tables() -> [&'static Table; 8] {
@@ -104,9 +107,24 @@ fn table(name: &str, key: &[(&str, SqlType)], rest: &[(&str, SqlType)], churns: 
 }
 
 /// The condition for some of a rollup's partitions, which a primary key answers.
-fn among(tx: &Transaction, partitions: impl IntoIterator<Item = i32>) -> String {
-    let numbers: Vec<_> = partitions.into_iter().map(|number| number.to_string()).collect();
-    let topic =
-        if tx.reads_format_1 { "TRUE".into() } else { format!("topic_number = {TOPIC_NUMBER}") };
-    format!("{topic} AND \"partition\" IN ({})", numbers.join(", "))
+fn among(tx: &Transaction, partitions: impl IntoIterator<Item = PartitionKey>) -> String {
+    let mut by_topic = BTreeMap::<_, Vec<_>>::new();
+    for (topic, number) in partitions {
+        by_topic.entry(topic).or_default().push(number.to_string());
+    }
+    let conditions = by_topic.into_iter().map(|(topic, numbers)| {
+        let topic =
+            if tx.reads_format_1 { "TRUE".into() } else { format!("topic_number = {topic}") };
+        format!("{topic} AND \"partition\" IN ({})", numbers.join(", "))
+    });
+    format!("({})", Vec::from_iter(conditions).join(" OR "))
+}
+
+fn key_datums((topic, number): PartitionKey) -> [Datum<'static>; 2] {
+    [Datum::Int(topic.into()), Datum::Int(number.into())]
+}
+
+/// Takes a row's `topic_number` and `partition`.
+fn parse_key(row: &mut Fields) -> Result<PartitionKey> {
+    Ok((row.maybe_int()?.unwrap_or(0) as u16, row.int()? as i32))
 }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::core::problem::Problem;
-use crate::core::progress::{Anchor, LogId, Progress, Tally};
+use crate::core::progress::{Anchor, LogId, PartitionId, PartitionKey, Progress, Tally};
 use crate::core::rollup::Rollup;
 use crate::services::store::sql::SqlType::{Bool, Bytes, Int, Text, Time};
 use crate::services::store::sql::{Datum, Fields, P, Table, Transaction};
@@ -39,13 +39,17 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
 pub async fn read(
     tx: &mut Transaction,
     rollup: &str,
-    partitions: Option<&[i32]>,
+    partitions: Option<&[PartitionKey]>,
 ) -> Result<Vec<Progress>> {
     select(tx, rollup, partitions, "").await
 }
 
 /// Like [`read`], and it locks them.
-pub async fn lock(tx: &mut Transaction, rollup: &str, partitions: &[i32]) -> Result<Vec<Progress>> {
+pub async fn lock(
+    tx: &mut Transaction,
+    rollup: &str,
+    partitions: &[PartitionKey],
+) -> Result<Vec<Progress>> {
     if partitions.is_empty() {
         return Ok(Vec::new());
     }
@@ -54,22 +58,26 @@ pub async fn lock(tx: &mut Transaction, rollup: &str, partitions: &[i32]) -> Res
 
 /// It reads none of them, so it also takes rows that are damaged.
 pub(super) async fn lock_all(tx: &mut Transaction, rollup: &str) -> Result<()> {
-    let (table, lock) = (tx.name(&TABLE), tx.dialect().for_update());
-    let rest = format!("FROM {table} WHERE \"rollup\" = {P} ORDER BY \"partition\"{lock}");
+    let (table, order, lock) = (tx.name(&TABLE), order(tx), tx.dialect().for_update());
+    let rest = format!("FROM {table} WHERE \"rollup\" = {P} {order}{lock}");
     tx.fetch(&[("\"partition\"", Int)], &rest, &[Datum::text(rollup)]).await.map(drop)
+}
+
+fn order(tx: &Transaction) -> String {
+    format!("ORDER BY {}\"partition\"", if tx.reads_format_1 { "" } else { "topic_number, " })
 }
 
 async fn select(
     tx: &mut Transaction,
     rollup: &str,
-    partitions: Option<&[i32]>,
+    partitions: Option<&[PartitionKey]>,
     lock: &str,
 ) -> Result<Vec<Progress>> {
     let among = partitions.map_or("TRUE".into(), |some| super::among(tx, some.iter().copied()));
-    let rest = format!("WHERE \"rollup\" = {P} AND {among} ORDER BY \"partition\"{lock}");
+    let rest = format!("WHERE \"rollup\" = {P} AND {among} {}{lock}", order(tx));
     let parse = |mut row: Fields| {
-        let partition = row.skip().skip().int()? as i32;
-        parse(partition, row).ok().flatten().ok_or_else(|| {
+        let key @ (_, partition) = super::parse_key(row.skip())?;
+        parse(key, row).ok().flatten().ok_or_else(|| {
             let damage = format!(
                 "the offsets or counts of partition {partition} in tallyfold_progress are missing \
                  or contradict each other"
@@ -80,8 +88,9 @@ async fn select(
     super::select(tx, &TABLE, &rest, &[Datum::text(rollup)], parse).await
 }
 
-fn parse(partition: i32, mut row: Fields) -> Result<Option<Progress>> {
-    let log = LogId { cluster: row.skip().text()?, topic: row.text()? };
+fn parse((topic_number, number): PartitionKey, mut row: Fields) -> Result<Option<Progress>> {
+    let partition = PartitionId { topic: row.text()?.into(), number };
+    let log = LogId { cluster: row.text()?, topic: row.text()? };
     let (start_offset, next_offset) = (row.int()?, row.int()?);
     let anchor = match (row.maybe_int()?, row.maybe_int()?, row.maybe_int()?) {
         (Some(offset), Some(epoch), timestamp_ms) => {
@@ -102,6 +111,7 @@ fn parse(partition: i32, mut row: Fields) -> Result<Option<Progress>> {
         && anchor.is_none_or(|anchor| anchor.offset < next_offset);
     Ok(is_sound.then_some(Progress {
         partition,
+        topic_number,
         log,
         start_offset,
         next_offset,
@@ -134,11 +144,10 @@ pub async fn write(tx: &mut Transaction, rollup: &Rollup, rows: &[Progress]) -> 
     let mut datums = Vec::new();
     for row in rows {
         let Tally { counted, filtered, rejected, expired } = row.tally;
+        datums.push(Datum::text(&rollup.name));
+        datums.extend(super::key_datums(row.key()));
         datums.extend([
-            Datum::text(&rollup.name),
-            Datum::Int(super::TOPIC_NUMBER),
-            Datum::Int(row.partition.into()),
-            Datum::text(&rollup.topic),
+            Datum::text(&row.partition.topic),
             Datum::text(&row.log.cluster),
             Datum::text(&row.log.topic),
             Datum::Int(row.start_offset),

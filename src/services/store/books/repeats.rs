@@ -33,7 +33,7 @@ pub async fn load(
     memory: &mut RepeatMemory,
 ) -> Result<()> {
     let Checkpoint { progress, generation, .. } = to;
-    let among = super::among(tx, [progress.partition]);
+    let among = super::among(tx, [progress.key()]);
     let all = format!("FROM {} WHERE \"rollup\" = {P} AND {among}", tx.name(&TABLE));
     let lacking = match memory.begin_load(*generation, progress) {
         Lacking::Nothing => None,
@@ -60,12 +60,14 @@ pub async fn write(tx: &mut Transaction, rollup: &str, batches: &[&Batch]) -> Re
     let (mut datums, mut horizons, mut eras) = (Vec::new(), String::new(), String::new());
     for batch in batches {
         let Some(remembered) = &batch.remembered else { continue };
-        horizons += &format!(" WHEN {} THEN {}", batch.partition, remembered.horizon.time);
-        eras += &format!(" WHEN {} THEN {}", batch.partition, remembered.horizon.era);
+        let (topic, partition) = batch.key();
+        let is_its = format!("topic_number = {topic} AND \"partition\" = {partition}");
+        horizons += &format!(" WHEN {is_its} THEN {}", remembered.horizon.time);
+        eras += &format!(" WHEN {is_its} THEN {}", remembered.horizon.era);
         for (piece, entries) in (0..).zip(remembered.pieces()) {
             let numbers = [
-                super::TOPIC_NUMBER,
-                batch.partition.into(),
+                topic.into(),
+                partition.into(),
                 batch.generation,
                 batch.from,
                 piece,
@@ -81,10 +83,10 @@ pub async fn write(tx: &mut Transaction, rollup: &str, batches: &[&Batch]) -> Re
         return Ok(());
     }
     let sql = format!(
-        "DELETE FROM {} WHERE \"rollup\" = {P} AND {} AND seen_until_us < CASE \"partition\"{horizons} END \
-         AND COALESCE(last_era, -1) < CASE \"partition\"{eras} END",
+        "DELETE FROM {} WHERE \"rollup\" = {P} AND {} AND seen_until_us < CASE{horizons} END \
+         AND COALESCE(last_era, -1) < CASE{eras} END",
         tx.name(&TABLE),
-        super::among(tx, batches.iter().map(|batch| batch.partition)),
+        super::among(tx, batches.iter().map(|batch| batch.key())),
     );
     tx.execute(&sql, &[Datum::text(rollup)]).await?;
     tx.insert(&TABLE, &datums, "").await

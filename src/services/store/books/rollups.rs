@@ -1,14 +1,14 @@
 //! `tallyfold_rollups`: what each table means.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use super::FORMAT_VERSION;
 use crate::core::problem::Problem;
-use crate::core::progress::{Checkpoint, Progress};
+use crate::core::progress::{Checkpoint, PartitionId, PartitionKey, Progress};
 use crate::core::rollup::{Definition, Rollup, Shape, Start, micros};
 use crate::services::store::sql::SqlType::{Int, Text, Time};
-use crate::services::store::sql::{Datum, Dialect, Fields, P, Table, Transaction};
+use crate::services::store::sql::{Datum, Dialect, Fields, P, Table, Transaction, unreadable};
 use crate::services::store::{Error, Result};
 
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
@@ -26,6 +26,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
         ("forgotten_before", Time),
         ("events_forgotten", Int),
         ("redefined_at", Time),
+        ("topics", Text),
     ];
     super::table("tallyfold_rollups", &[], &columns, false)
 });
@@ -40,8 +41,9 @@ pub struct Registration {
     /// The revision that brought each added measure. It is null in rows that began earlier.
     pub measure_revisions: BTreeMap<String, i64>,
     pub start: Start,
-    /// How many progress rows there must be.
-    pub partitions: i64,
+    /// Those that it has begun, by their permanent numbers, each with how many progress rows it
+    /// must have.
+    pub topics: Vec<(Arc<str>, i32)>,
     /// Earlier buckets have expired; without buckets, rows whose last event was earlier have.
     pub expired_before: Option<i64>,
     /// Nothing is deleted sooner than this allows, whatever a process's file says.
@@ -65,7 +67,7 @@ impl Registration {
             revision: 1,
             measure_revisions: BTreeMap::new(),
             start: shape.rollup.start,
-            partitions: 0,
+            topics: Vec::new(),
             expired_before: None,
             keep_us: shape.rollup.keep.map(micros),
             rejects_keep_us: None,
@@ -73,6 +75,19 @@ impl Registration {
             events_forgotten: Some(0),
             redefined_at: None,
         }
+    }
+
+    pub fn partitions(&self) -> i64 {
+        self.topics.iter().map(|(_, partitions)| i64::from(*partitions)).sum()
+    }
+
+    /// Its number, and how many of its partitions are known.
+    pub fn topic(&self, name: &str) -> Option<(u16, i32)> {
+        (0..).zip(&self.topics).find(|(_, it)| *it.0 == *name).map(|(number, it)| (number, it.1))
+    }
+
+    pub fn key_of(&self, partition: &PartitionId) -> Option<PartitionKey> {
+        Some((self.topic(&partition.topic)?.0, partition.number))
     }
 
     pub fn is_upgraded(&self) -> bool {
@@ -111,7 +126,7 @@ impl Registration {
     }
 
     /// The columns after the rollup's name, as SQL that a DBA can run.
-    fn literals(&self, dialect: &Dialect) -> [String; 13] {
+    fn literals(&self, dialect: &Dialect) -> [String; 14] {
         let json =
             |text: serde_json::Result<String>| dialect.literal(&text.expect("keys are text"));
         let int = |number: Option<i64>| number.map_or("NULL".into(), |number| number.to_string());
@@ -124,13 +139,14 @@ impl Registration {
             self.revision.to_string(),
             json(serde_json::to_string(&self.measure_revisions)),
             json(serde_json::to_string(&self.start)),
-            self.partitions.to_string(),
+            self.partitions().to_string(),
             time(self.expired_before),
             int(self.keep_us),
             int(self.rejects_keep_us),
             time(self.forgotten_before),
             int(self.events_forgotten),
             time(self.redefined_at),
+            json(serde_json::to_string(&self.topics)),
         ]
     }
 
@@ -151,7 +167,9 @@ impl Registration {
         rollup: &str,
         stored: Option<&Self>,
     ) -> String {
-        let stored = stored.map(|stored| stored.literals(dialect)).unwrap_or_default();
+        let mut stored = stored.map(|stored| stored.literals(dialect)).unwrap_or_default();
+        // Format 1 left `topics` to follow from the definition, which may be about to change.
+        stored.last_mut().into_iter().for_each(String::clear);
         let columns = TABLE.columns[1..].iter().zip(self.literals(dialect)).zip(stored);
         let changes: Vec<_> = (columns.filter(|((_, value), stored)| value != stored))
             .map(|((column, value), _)| format!("{} = {value}", dialect.quote(&column.name)))
@@ -229,18 +247,25 @@ async fn select(tx: &mut Transaction, rollup: &str, lock: &str) -> Result<Option
 }
 
 fn parse(mut row: Fields) -> Result<Registration> {
+    let definition: Definition = row.json()?;
+    let (generation, revision) = (row.int()?, row.int()?);
+    let (measure_revisions, start, partitions) = (row.json()?, row.json()?, row.int()? as i32);
+    let in_format_1 = (partitions > 0).then(|| (definition.topics()[0].into(), partitions));
     Ok(Registration {
-        definition: row.json()?,
-        generation: row.int()?,
-        revision: row.int()?,
-        measure_revisions: row.json()?,
-        start: row.json()?,
-        partitions: row.int()?,
+        definition,
+        generation,
+        revision,
+        measure_revisions,
+        start,
         expired_before: row.maybe_int()?,
         keep_us: row.maybe_int()?,
         rejects_keep_us: row.maybe_int()?,
         forgotten_before: row.maybe_int()?,
         events_forgotten: row.maybe_int()?,
         redefined_at: row.maybe_int()?,
+        topics: match row.maybe_text()? {
+            Some(json) => serde_json::from_str(&json).map_err(|_| unreadable("list of topics"))?,
+            None => in_format_1.into_iter().collect(),
+        },
     })
 }

@@ -107,6 +107,12 @@ impl Transaction {
         Ok(())
     }
 
+    pub async fn roll_back(mut self) -> Result<()> {
+        // An empty transaction takes its place, so that the connection is put back as usual.
+        self.script("ROLLBACK; BEGIN").await?;
+        self.commit().await
+    }
+
     pub fn dialect(&self) -> &Dialect {
         &self.pool.dialect
     }

@@ -1,4 +1,7 @@
-//! Events from a file: JSON Lines, or an Avro container.
+//! Events from a file: JSON, in lines or not, or an Avro container.
+
+mod document;
+mod key;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -7,7 +10,10 @@ use std::path::Path;
 use apache_avro::GenericSingleObjectWriter;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::core::decode::{Encoding, Format, MAX_EVENT_BYTES};
+pub use key::{KeyFinder, KeyWriting};
+
+use crate::core::decode::{Encoding, Format, MAX_EVENT_BYTES, objects_in};
+use document::{Document, is_document};
 
 const AVRO_CONTAINER_MARK: &[u8] = b"Obj\x01";
 
@@ -15,6 +21,8 @@ const AVRO_CONTAINER_MARK: &[u8] = b"Obj\x01";
 pub struct Input {
     /// How to decode the events: as JSON, or by a container's own schema.
     pub encoding: Encoding,
+    /// What the numbers of its events count: `line`, `event` or `record`.
+    pub unit: &'static str,
     name: String,
     source: Source,
     number: u64,
@@ -22,18 +30,36 @@ pub struct Input {
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Event {
-    /// The line, or in a container the record, from 1.
+    /// From 1, in the unit of its file.
     pub number: u64,
     pub payload: Vec<u8>,
 }
 
-/// It names the file, and the line or record.
+/// One of the objects that a line holds.
+pub struct Object {
+    /// Its place among them, unless the line is nothing else.
+    pub element: Option<u16>,
+    pub json: Vec<u8>,
+}
+
+impl Event {
+    /// Only for JSON. The objects may yet be invalid.
+    pub fn objects(&self) -> Result<Vec<Object>, String> {
+        let objects = objects_in(&self.payload)?;
+        let is_alone = objects.len() == 1 && !self.payload.trim_ascii_start().starts_with(b"[");
+        let elements = (0..=u16::MAX).map(|element| Some(element).filter(|_| !is_alone));
+        Ok(elements.zip(objects).map(|(element, json)| Object { element, json }).collect())
+    }
+}
+
+/// It names the file, and the place in it.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct InputError(String);
 
 enum Source {
     Lines { reader: BufReader<Box<dyn Read>>, in_long_line: bool },
+    Document(Document<BufReader<Box<dyn Read>>>),
     Container(Box<apache_avro::Reader<'static, Box<dyn Read>>>, Box<GenericSingleObjectWriter>),
     Failed,
 }
@@ -59,26 +85,28 @@ impl Input {
             open_container(Box::new(BufReader::new(reader)))
                 .map_err(|error| unreadable(name, error))?
         } else {
-            // Bad UTF-8 passes through, to be rejected as it would be from Kafka.
-            let text =
-                DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
-            let reader = BufReader::with_capacity(1 << 16, Box::new(text) as Box<dyn Read>);
-            (Encoding::without_schemas(Format::Json), Source::Lines { reader, in_long_line: false })
+            let source = open_json(reader).map_err(|error| unreadable(name, error))?;
+            (Encoding::without_schemas(Format::Json), source)
         };
-        Ok(Self { encoding, name: name.into(), source, number: 0 })
+        let unit = match source {
+            Source::Lines { .. } => "line",
+            Source::Document(_) => "event",
+            _ => "record",
+        };
+        Ok(Self { encoding, unit, name: name.into(), source, number: 0 })
     }
 
     /// Where an event is, such as `clicks.jsonl, line 7`.
     pub fn locate(&self, number: u64) -> String {
-        let unit = if self.encoding.format == Format::Json { "line" } else { "record" };
-        format!("{}, {unit} {number}", self.name)
+        format!("{}, {} {number}", self.name, self.unit)
     }
 
-    /// The next line or record, which is empty for a blank line. The inner error spoils only that.
+    /// The next payload, which is empty for a blank line. The inner error spoils only that.
     fn read(&mut self) -> io::Result<Option<Result<Vec<u8>, &'static str>>> {
         let mut payload = Vec::new();
         match &mut self.source {
             Source::Failed => return Ok(None),
+            Source::Document(document) => return Ok(document.next_event()?.map(Ok)),
             Source::Container(records, writer) => {
                 let Some(record) = records.next() else { return Ok(None) };
                 record
@@ -125,6 +153,19 @@ impl Iterator for Input {
         };
         Some(Err(unreadable(&self.locate(self.number), cause)))
     }
+}
+
+fn open_json(reader: impl Read + 'static) -> io::Result<Source> {
+    // Bad UTF-8 passes through, to be rejected as it would be from Kafka.
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
+    let (mut rest, mut start) = (BufReader::new(text), Vec::new());
+    let is_document = is_document(&mut rest, &mut start)?;
+    let whole: Box<dyn Read> = Box::new(io::Cursor::new(start).chain(rest));
+    let reader = BufReader::with_capacity(1 << 16, whole);
+    Ok(match is_document {
+        true => Source::Document(Document::new(reader)),
+        false => Source::Lines { reader, in_long_line: false },
+    })
 }
 
 /// Records come out as single objects, since a bare datum can be empty or look framed.
