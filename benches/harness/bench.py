@@ -35,6 +35,8 @@ class Bench:
     def recipe(self, workload: Workload) -> list[str]:
         names = ("job", "format", "events", "keys", "partitions")
         flags = [f"--{name}={getattr(workload, name)}" for name in names]
+        if workload.elements:
+            flags.append(f"--elements={workload.elements}")
         return [*flags, f"--shape={self.shape}", f"--seed={self.seed}", *workload.generator_flags]
 
     def generator(self, workload: Workload, data: Path) -> Command:

@@ -16,7 +16,8 @@ Used = dict[str, float]
 
 
 def floor(run: Run) -> Used:
-    size = (f"--partitions={run.workload.partitions}", f"--events={run.workload.events}")
+    records = run.workload.events // (run.workload.elements or 1)
+    size = (f"--partitions={run.workload.partitions}", f"--events={records}")
     return run.measure([run.bench.tool, "floor", "--config", run.config(run.data.name), *size])
 
 

@@ -48,7 +48,7 @@ fn each_bad_event_is_rejected_alone_with_its_cause_and_bytes(engine: Engine) {
     let bad = [
         Event::bad(*b"\x01garbage\0\xff'\"\\", "JSON"),
         Event::bad(r#"{"at": 1709251200000, "custo"#, "JSON"),
-        Event::bad("[1, 2]", "object"),
+        Event::bad("[1]", "object"),
         Event::bad(not_utf8, "UTF-8"),
         nested(100_000).rejected("64"),
         call("nul\0key").rejected("NUL"),

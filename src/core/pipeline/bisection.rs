@@ -54,8 +54,9 @@ impl Bisection {
         }
     }
 
+    /// A lone record may be only the anchor. It must not pause the reading that would replace it.
     pub fn bytes_in_memory(&self) -> usize {
-        self.bytes
+        if self.records.len() > 1 { self.bytes } else { 0 }
     }
 
     pub fn is_over(&self, lane: &Lane) -> bool {
