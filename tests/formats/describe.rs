@@ -16,17 +16,17 @@ fn described(format: Format, schema: &str, payload: &[u8]) -> String {
     let leaves = description.leaves.iter().map(|leaf| {
         let type_name = leaf.field_type.map(|known| known.to_string()).unwrap_or_default();
         let marks = "?".repeat(leaf.nullable.into()) + &"@".repeat(leaf.needs_time_zone.into());
-        format!("{}:{type_name}{marks}", leaf.path.join("."))
+        format!("{}:{type_name}{marks}", leaf.path)
     });
     leaves.collect::<Vec<_>>().join(" ")
 }
 
 #[test]
 fn json_is_described_by_its_values() {
-    let event = br#"{"a":1,"b":{"c":1.5,"d":null},"e":[1],"f":"2026-01-31T09:30:00Z","g":"2026-01-31 09:30:00","h":"2026","i":true}"#;
+    let event = br#"{"a":1,"b":{"c":1.5,"d":null},"e":[1],"f":"2026-01-31T09:30:00Z","g":[2026,1,31,9,30],"h":"2026","i":true,"[j]":{"scale":2,"value":"B88="}}"#;
     assert_eq!(
         described(Format::Json, "", event),
-        "a:int b.c:float b.d:? f:timestamp g:timestamp@ h:text i:bool"
+        "a:int b.c:float b.d:? e[]:int f:text g:timestamp@ h:text i:bool \"[j]\":decimal(38,24)"
     );
 }
 
@@ -35,11 +35,11 @@ fn avro_and_protobuf_are_described_by_their_schemas() {
     assert_eq!(
         described(Format::Avro, EVERYTHING_AVRO, &[0]),
         "number:int text:text? flag:bool ratio:float? time:timestamp? local:timestamp?@ day:text? \
-         price:decimal(30,4)? big:decimal(38,9)? id:text? color:text either:text?"
+         price:decimal(30,4)? big:decimal(38,24)? id:text? color:text either:text?"
     );
     assert_eq!(
         described(Format::Protobuf, EVERYTHING_PROTO, &[0]),
-        "number:int text:text? flag:bool ratio:float time:timestamp? day:int? price:decimal(38,9)? big:int color:text"
+        "number:int text:text? flag:bool ratio:float time:timestamp? day:int? price:decimal(38,24)? big:int color:text"
     );
 }
 

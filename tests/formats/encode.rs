@@ -69,3 +69,23 @@ fn a_line_that_nearly_fits_very_many_branches_is_refused() {
             .is_err()
     );
 }
+
+#[test]
+fn a_number_is_written_as_debeziums_decimal_at_its_own_scale() {
+    let decimal = record_type("Variable", json!({ "scale": "int", "value": "bytes" }));
+    let avro = record_type("Row", json!({ "amount": ["null", decimal] })).to_string();
+    let protobuf = "syntax = 'proto3';
+        message Row { message Variable { int32 scale = 1; bytes value = 2; } Variable amount = 1; }";
+    for local in [encoding(Format::Avro, &[&avro]), encoding(Format::Protobuf, &[protobuf])] {
+        let mut probe = Probe::new(&local, "amount:decimal.30.3");
+        for (given, read) in [
+            ("-12.9", "-12.900"),
+            ("\"98765432109876543210.125\"", "98765432109876543210.125"),
+            ("7", "7.000"),
+        ] {
+            assert_eq!(probe.read(encoded(&local, &format!(r#"{{"amount":{given}}}"#))), read);
+        }
+        let refusal = Encoder::new(&local).unwrap().encode(br#"{"amount":"much"}"#).unwrap_err();
+        assert_has(refusal, "amount: ");
+    }
+}

@@ -9,7 +9,7 @@ use tallyfold::core::decode::{Encoding, Format, Missing, SchemaId};
 use tallyfold::services::registry::Registry;
 
 use crate::avro::record_type;
-use crate::server::{Server, settings};
+use crate::server::{Server, prefix, settings};
 use crate::{Probe, assert_has, encoding};
 
 const ONE: SchemaId = SchemaId::Id(1);
@@ -25,7 +25,7 @@ async fn server() -> Server {
 pub fn read(registry: &Registry, id: SchemaId, fields: &str) -> String {
     let mut probe =
         Probe::with_registry(&encoding(Format::Avro, &[]), fields, Some(registry.schemas()));
-    probe.read([id.to_bytes(), vec![14]].concat())
+    probe.read([prefix(id), vec![14]].concat())
 }
 
 #[tokio::test]

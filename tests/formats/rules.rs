@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tallyfold::core::decode::{Format, OwnedRecord, SchemaId, describe};
 use tallyfold::services::registry::Registry;
 
-use crate::server::Server;
+use crate::server::{Server, prefix};
 use crate::{Probe, assert_has, encoded, encoding, record};
 
 const EVENT: &str = r#"{"id": "a", "buyer": {"id": "b", "city": "c"}, "labels": {"k": "d"}}"#;
@@ -52,7 +52,7 @@ async fn registered(format: Format, schema: &str, mut stored: Value) -> (Registr
         Format::Protobuf => [vec![0], encoded(&encoding(format, &[PROTOBUF]), EVENT)].concat(),
         Format::Json => EVENT.into(),
     };
-    (registry, record([SchemaId::Id(1).to_bytes(), body].concat()))
+    (registry, record([prefix(SchemaId::Id(1)), body].concat()))
 }
 
 /// The values, with `!` for each that the rule named "r" takes away.
@@ -150,7 +150,7 @@ async fn json_that_names_its_schema_in_a_header_has_its_rules_too() {
     let (registry, _) = registered(Format::Json, JSON, encrypting("PII")).await;
     let json = encoding(Format::Json, &[]);
     let mut probe = Probe::with_registry(&json, "buyer.id:text", Some(registry.schemas()));
-    let headers = vec![("__value_schema_id".into(), Some(SchemaId::Id(1).to_bytes()))];
+    let headers = vec![("__value_schema_id".into(), Some(prefix(SchemaId::Id(1))))];
     assert_has(probe.read_record(&OwnedRecord { headers, ..record(EVENT) }), "rule \"r\"");
     assert_eq!(probe.read(EVENT), "b");
 }
@@ -169,7 +169,8 @@ async fn init_is_offered_no_encrypted_field_and_produce_writes_none_in_the_clear
     for (format, schema) in SCHEMAS {
         let (registry, record) = registered(format, schema, encrypting("PII")).await;
         let leaves = describe(&record, Some(&registry.schemas())).unwrap().leaves;
-        let paths = leaves.iter().map(|leaf| leaf.path.join(".")).filter(|path| path != "labels.k");
+        let paths =
+            leaves.iter().map(|leaf| leaf.path.to_string()).filter(|path| path != "labels.k");
         assert_eq!(Vec::from_iter(paths), ["id", "buyer.city"]);
         if format != Format::Json {
             let refusal = registry.encoder(&encoding(format, &[]), "t").await;

@@ -8,6 +8,7 @@ use axum::http::StatusCode;
 use axum::{Json, Router};
 use serde_json::{Value, json};
 use tallyfold::config::{RegistrySettings, Secret};
+use tallyfold::core::decode::{Framing, SchemaId};
 use tallyfold::services::registry::Registry;
 
 const BASE_PATH: &str = "/apis/compat";
@@ -53,11 +54,23 @@ impl Server {
 
 pub fn settings(url: &str) -> RegistrySettings {
     RegistrySettings {
+        kind: Framing::Confluent,
         url: Secret::new(url),
         user: None,
         password: None,
         token: None,
         ca_file: None,
+        region: None,
+        group: None,
+    }
+}
+
+/// Confluent's prefix for an id.
+pub fn prefix(id: SchemaId) -> Vec<u8> {
+    match id {
+        SchemaId::Id(id) => [&[0][..], &id.to_be_bytes()].concat(),
+        SchemaId::Guid(guid) => [&[1][..], &guid.to_be_bytes()].concat(),
+        SchemaId::Apicurio(..) => panic!("{id} is not Confluent's"),
     }
 }
 

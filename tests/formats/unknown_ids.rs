@@ -6,7 +6,7 @@ use serde_json::json;
 use tallyfold::core::decode::{Format, SchemaId};
 
 use crate::registry::{read, schema};
-use crate::server::Server;
+use crate::server::{Server, prefix};
 use crate::{Probe, assert_has, encoding};
 
 const ONE: SchemaId = SchemaId::Id(1);
@@ -81,7 +81,7 @@ async fn json_counts_if_its_id_is_unknown_but_not_if_its_rules_are_incomplete() 
     let mut probe =
         Probe::with_registry(&encoding(Format::Json, &[]), "n:int", Some(registry.schemas()));
     let mut read = async |id: SchemaId| {
-        let payload = [&id.to_bytes()[..], br#"{"n": 7}"#].concat();
+        let payload = [&prefix(id)[..], br#"{"n": 7}"#].concat();
         assert_eq!(probe.read(&payload), format!("NEEDS {id}"));
         registry.resolve(id, None).await;
         probe.read(&payload)

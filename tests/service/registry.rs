@@ -1,4 +1,4 @@
-//! Registries that lag, forbid what they lack, or count ids in several contexts.
+//! Registries that lag, forbid what they lack, count ids in several contexts, or are not Confluent's.
 
 use serde_json::{Value, json};
 
@@ -124,4 +124,64 @@ fn one_id_is_each_topics_own_schema_when_they_are_in_two_contexts() {
     assert_eq!(total("second"), total("daily"));
     setup.config.run(&["verify"]).exits(0);
     setup.config.run(&["check"]).exits(0);
+}
+
+const USAGE_PROTO: &str = "syntax = 'proto3';
+    message Usage { int64 at = 1; string customer = 2; int64 bytes = 3; }";
+
+/// Produces with the local `files`, of which the first is the schema, and then without them.
+fn assert_produced_events_count(registry: &str, format: &str, files: &[(&str, &str)]) {
+    let setup = Setup::new(Engine::Postgres, 1, USAGE);
+    let remote = setup.config.with(registry).with(&format!("streams.events.format = '{format}'"));
+    let local = remote.with(&format!("streams.events.schemas = ['{}']", files[0].0));
+    let lines = format!("{}\n", json!({"at": 1_709_251_200_000_i64, "customer": "a", "bytes": 7}));
+    for (name, text) in files.iter().chain([&("in.jsonl", &*lines.repeat(10))]) {
+        std::fs::write(local.folder().join(name), text).unwrap();
+    }
+    let run = |config: &Config, arguments: &[&str]| {
+        let mut command = config.command(arguments);
+        command.envs([
+            ("AWS_ACCESS_KEY_ID", "AKIDEXAMPLE"),
+            ("AWS_SECRET_ACCESS_KEY", "hush"),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+        ]);
+        Process::spawn(command).wait()
+    };
+    let produce = ["produce", "events", "in.jsonl"];
+    run(&remote, &produce).exits(1).says(&["the registry has no subject"]);
+    for config in [&local, &local, &remote] {
+        run(config, &produce).exits(0);
+    }
+    for command in [&["run", "--until-caught-up"][..], &["check"], &["verify"]] {
+        run(&remote, command).exits(0);
+    }
+    assert_eq!(setup.database.number("SELECT sum(total) FROM daily"), 210);
+}
+
+#[test]
+fn apicurios_own_api_serves_produce_and_the_service() {
+    let url = setting("REGISTRY");
+    let origin = url.split("/apis/").next().unwrap();
+    let registry = format!("registry.kind = 'apicurio'\nregistry.url = '{origin}'");
+    assert_produced_events_count(&registry, "avro", &[("usage.avsc", &usage_schema(FIELDS))]);
+
+    let by_content =
+        format!("{registry}\nregistry.id = 'content'\nregistry.group = '{}'", unique_name());
+    let importing = USAGE_PROTO
+        .replace("message Usage {", "import 'note.proto'; message Usage { Note note = 4;");
+    let note = "syntax = 'proto3'; message Note { map<string, string> labels = 1; }";
+    let files = [("usage.proto", &*importing), ("note.proto", note)];
+    assert_produced_events_count(&by_content, "protobuf", &files);
+}
+
+#[test]
+fn glue_serves_produce_and_the_service() {
+    for (format, file, schema) in
+        [("avro", "usage.avsc", &*usage_schema(FIELDS)), ("protobuf", "usage.proto", USAGE_PROTO)]
+    {
+        let glue = glue_for_one_schema();
+        let registry =
+            format!("registry = {{ kind = 'glue', region = 'eu-west-1', url = '{}' }}", glue.url);
+        assert_produced_events_count(&registry, format, &[(file, schema)]);
+    }
 }

@@ -112,7 +112,7 @@ fn describe_part(
             let mut as_protobuf = unframer(Format::Protobuf);
             let frame =
                 as_protobuf.frame(bytes, record)?.ok_or_else(|| refuse(unframed(bytes, "")))?;
-            let message = protobuf::framed_message(file, &frame)?;
+            let message = protobuf::framed_message(file, &frame, None)?;
             found.protobuf(&message, false, &mut Vec::new());
             found.leave_out(rules, |path| protobuf::holders(&message, path));
         }

@@ -85,12 +85,15 @@ pub enum MessageName<Bytes> {
     Named(Bytes),
     /// Glue's: a position among all messages, in the order of their full names.
     Sorted(u64),
+    /// Apicurio's serializers can be told to leave the name out.
+    Unnamed,
 }
 
 impl<Bytes> MessageName<Bytes> {
     pub fn map<'a, T>(&'a self, change: impl FnOnce(&'a Bytes) -> T) -> MessageName<T> {
         match self {
             Self::First => MessageName::First,
+            Self::Unnamed => MessageName::Unnamed,
             Self::Indexes(bytes) => MessageName::Indexes(change(bytes)),
             Self::Named(bytes) => MessageName::Named(change(bytes)),
             Self::Sorted(position) => MessageName::Sorted(*position),
@@ -276,7 +279,7 @@ fn split_apicurio_message(body: &[u8]) -> (MessageName<&[u8]>, &[u8]) {
         let is_name = reference.0.iter().all(|it| it.is_ascii_alphanumeric() || b"_.".contains(it));
         (is_all && is_name).then_some((MessageName::Named(reference.0), input.0))
     }
-    let (named, rest) = split_name(body).unwrap_or((MessageName::First, body));
+    let (named, rest) = split_name(body).unwrap_or((MessageName::Unnamed, body));
     // No message begins with a byte below 8, which would be field 0.
     split_indexes(rest).filter(|_| rest[0] < 8).unwrap_or((named, rest))
 }

@@ -31,11 +31,9 @@ impl PartReader {
         let reader = match encoding.format {
             Format::Avro => Reader::Avro(avro::Reader::new(&encoding.avro, &wanted, registry)),
             Format::Json => Reader::Json(json::Reader::new(&wanted, registry)),
-            Format::Protobuf => Reader::Protobuf(protobuf::Reader::new(
-                encoding.protobuf.as_ref(),
-                &wanted,
-                registry,
-            )),
+            Format::Protobuf => {
+                Reader::Protobuf(protobuf::Reader::new(encoding, &wanted, registry))
+            }
         };
         Self { wanted, unframer: Unframer::new(framing, encoding.format, headers), reader }
     }

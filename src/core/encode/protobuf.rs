@@ -40,6 +40,8 @@ fn mapped(value: &Json, kind: Option<&Kind>) -> Value {
                 Some((units, scale)) => {
                     json!({ "value": BASE64_STANDARD.encode(units), "scale": scale })
                 }
+                // In `value` it would be taken for base64.
+                None if known == Some(WellKnown::Decimal) => text.as_str().into(),
                 None => json!({ "value": text.as_str() }),
             }
         }

@@ -28,6 +28,7 @@ pub fn get(url: &str, headers: &[(&str, &str)]) -> (u16, String) {
 pub struct Request {
     pub path: String,
     pub authorization: Option<String>,
+    pub body: Vec<u8>,
 }
 
 pub struct HttpServer {
@@ -80,9 +81,10 @@ fn serve(client: impl Read + Write, answer: impl Fn(Request) -> (u16, String)) -
         headers.find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value.into())
     };
     let length = header("content-length").map_or(0, |length: String| length.parse().unwrap());
-    client.read_exact(&mut vec![0; length]).ok()?;
+    let mut body = vec![0; length];
+    client.read_exact(&mut body).ok()?;
     let path = head.first()?.split(' ').nth(1)?.into();
-    let (status, body) = answer(Request { path, authorization: header("authorization") });
+    let (status, body) = answer(Request { path, authorization: header("authorization"), body });
     let reply = format!(
         "HTTP/1.1 {status} Test\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\
          Connection: close\r\n\r\n{body}",

@@ -30,7 +30,9 @@ pub use http::{HttpServer, Request, get};
 pub use oidc::token_answer;
 pub use process::{Outcome, Process};
 pub use proxy::{Fault, Proxy};
-pub use registry::{RegistryFront, ScriptedRegistry, avro, framed, register, usage_in_avro};
+pub use registry::{
+    RegistryFront, ScriptedRegistry, avro, framed, glue_for_one_schema, register, usage_in_avro,
+};
 pub use servers::Servers;
 pub use setup::{Setup, USAGE, usage};
 pub use topic::{Feed, Sent, Topic, client};

@@ -164,3 +164,28 @@ impl ScriptedRegistry {
         format!("registry.url = '{}'\nstreams.events.format = '{format}'", self.server.url)
     }
 }
+
+/// Glue's API, with room for one version. It tells the actions apart by their bodies.
+pub fn glue_for_one_schema() -> HttpServer {
+    const ID: &str = "68c5643b-1a0a-4548-99e0-d10e98c31606";
+    let stored = Mutex::new(None);
+    HttpServer::start(false, move |request| {
+        let failure = |kind| (400, json!({"__type": kind}).to_string());
+        if !request.authorization.is_some_and(|it| it.contains("/glue/aws4_request")) {
+            return failure("MissingAuthenticationTokenException");
+        }
+        let asked: Value = serde_json::from_slice(&request.body).unwrap();
+        let mut stored = stored.lock().unwrap();
+        if asked.get("DataFormat").is_some() {
+            *stored = Some(json!({
+                "SchemaVersionId": ID,
+                "SchemaDefinition": asked["SchemaDefinition"],
+                "DataFormat": asked["DataFormat"],
+                "Status": "AVAILABLE",
+            }));
+        }
+        let found =
+            stored.as_ref().filter(|_| asked.get("SchemaVersionId").is_none_or(|id| id == ID));
+        found.map_or(failure("EntityNotFoundException"), |version| (200, version.to_string()))
+    })
+}

@@ -28,7 +28,7 @@ pub(super) use source::tags;
 
 use super::framing::{Frame, MessageName};
 use super::plans::Plans;
-use super::{RegistrySchemas, Rules, Types, Undecoded, Wanted};
+use super::{Encoding, RegistrySchemas, Rules, Types, Undecoded, Wanted};
 use crate::core::value::Row;
 use plan::Plan;
 use run::Scratch;
@@ -40,6 +40,8 @@ const MAX_PLANS_OF_A_FILE: usize = 256;
 pub(super) struct Reader {
     registered: Plans<RegisteredFile>,
     local: Option<Plan>,
+    /// For frames that name none.
+    message: Option<String>,
     scratch: Scratch,
 }
 
@@ -52,11 +54,13 @@ struct RegisteredFile {
 
 impl Reader {
     pub fn new(
-        local: Option<&LocalSchema>,
+        encoding: &Encoding,
         wanted: &Wanted,
         registry: Option<Arc<RegistrySchemas>>,
     ) -> Self {
+        let local = encoding.protobuf.as_ref();
         Self {
+            message: local.map(|it| it.message.full_name().into()).or(encoding.message.clone()),
             registered: Plans::new(registry),
             local: local.map(|local| Plan::compile(&local.message, wanted, &Rules::default())),
             scratch: Scratch::default(),
@@ -81,7 +85,7 @@ impl Reader {
                     }),
                     _ => None,
                 })?;
-                (registered.plan(&frame, wanted)?, frame.body)
+                (registered.plan(&frame, self.message.as_deref(), wanted)?, frame.body)
             }
             None => {
                 let cause = "the payload names no schema; to read unframed Protobuf, list its .proto file in `schemas`";
@@ -95,12 +99,18 @@ impl Reader {
 
 impl RegisteredFile {
     #[inline]
-    fn plan(&mut self, frame: &Frame<'_>, wanted: &Wanted) -> Result<&Plan, Undecoded> {
+    fn plan(
+        &mut self,
+        frame: &Frame<'_>,
+        configured: Option<&str>,
+        wanted: &Wanted,
+    ) -> Result<&Plan, Undecoded> {
         let is_it = |(name, _): &(MessageName<Vec<u8>>, _)| name.map(|it| &it[..]) == frame.message;
         if let Some(position) = self.plans.iter().position(is_it) {
             return Ok(&self.plans[position].1);
         }
-        let plan = Plan::compile(&framed_message(&self.file, frame)?, wanted, &self.rules);
+        let plan =
+            Plan::compile(&framed_message(&self.file, frame, configured)?, wanted, &self.rules);
         self.plans.truncate(MAX_PLANS_OF_A_FILE);
         Ok(&self.plans.push_mut((frame.message.map(|it| it.to_vec()), plan)).1)
     }

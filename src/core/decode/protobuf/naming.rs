@@ -2,14 +2,17 @@
 
 use prost_reflect::{FileDescriptor, MessageDescriptor};
 
+use super::schema::{message_named, outermost};
 use crate::core::decode::Undecoded;
 use crate::core::decode::cursor::Cursor;
 use crate::core::decode::framing::{Frame, MessageName};
 use crate::core::value::excerpt;
 
+/// `configured` is the stream's `message`, for a frame that names none.
 pub(in crate::core::decode) fn framed_message(
     file: &FileDescriptor,
     frame: &Frame<'_>,
+    configured: Option<&str>,
 ) -> Result<MessageDescriptor, Undecoded> {
     let (found, place) = match frame.message {
         MessageName::First => (message_at(file, &[0]), "at [0]".into()),
@@ -21,6 +24,13 @@ pub(in crate::core::decode) fn framed_message(
         MessageName::Sorted(position) => {
             (sorted_messages(file).into_iter().nth(position as usize), format!("at {position}"))
         }
+        MessageName::Unnamed => match configured {
+            Some(name) => (message_named(file, name), format!("that alone is named {name:?}")),
+            None => (
+                outermost(&Vec::from_iter(file.messages())),
+                "that holds all the others, and the event names none; set the stream's `message`, or `key_message` for a key".into(),
+            ),
+        },
         MessageName::Named(name) => (
             by_last_names(file, &String::from_utf8_lossy(name)),
             format!("that alone is named {}", excerpt(name)),

@@ -84,7 +84,7 @@ pub fn message_named(file: &FileDescriptor, name: &str) -> Option<MessageDescrip
 }
 
 /// The one message that is no field of another.
-fn outermost(messages: &[MessageDescriptor]) -> Option<MessageDescriptor> {
+pub(super) fn outermost(messages: &[MessageDescriptor]) -> Option<MessageDescriptor> {
     let is_inside = |inner: &MessageDescriptor| {
         let own = format!("{}.", inner.full_name());
         let is_other =
