@@ -7,6 +7,7 @@ use crate::commands::check;
 use crate::commands::init::{self, Services, Topic};
 use crate::config::{self, Needs, Plan};
 use crate::core::decode::{Encoding, Format};
+use crate::core::problem::Problem;
 use crate::error::{Error, Result};
 use crate::services::kafka::Sample;
 use crate::services::registry::Registry;
@@ -20,6 +21,7 @@ Examples:
   tallyfold init --brokers localhost:9092 --topic orders > tallyfold.toml
   tallyfold init --brokers localhost:9092 --topic calls --registry http://localhost:8081
   tallyfold init --brokers localhost:9092 --topic calls --schema call.proto
+  tallyfold init --brokers localhost:9092 --topic calls --registry-kind glue
   tallyfold init --brokers kafka:9093 --topic orders -X security.protocol=sasl_ssl \\
     -X sasl.mechanism=PLAIN -X sasl.username=me -X 'sasl.password=${MY_PASSWORD}'")]
 pub struct Args {
@@ -38,9 +40,25 @@ pub struct Args {
     /// The Protobuf message, if the files hold several
     #[arg(long, value_name = "NAME", requires = "schemas")]
     message: Option<String>,
-    /// The Schema Registry
+    /// The schema registry
     #[arg(long, value_name = "URL")]
     registry: Option<String>,
+    /// Whose framing and API it has [default: confluent, or apicurio if the URL says so]
+    #[arg(long, value_name = "KIND", value_parser = ["confluent", "apicurio", "glue"])]
+    #[arg(requires_ifs = [("confluent", "registry"), ("apicurio", "registry")])]
+    registry_kind: Option<String>,
+    /// Apicurio: which id the records carry, if its length does not tell
+    #[arg(long, value_name = "ID", value_parser = ["global", "content"])]
+    registry_id: Option<String>,
+    /// Apicurio: the group of the topic's schemas
+    #[arg(long, value_name = "GROUP")]
+    registry_group: Option<String>,
+    /// Glue: the AWS region, if the environment names none
+    #[arg(long, value_name = "REGION")]
+    registry_region: Option<String>,
+    /// Glue: the registry's name
+    #[arg(long, value_name = "NAME")]
+    registry_name: Option<String>,
     /// The registry's user
     #[arg(long, value_name = "USER", requires = "registry")]
     registry_user: Option<String>,
@@ -71,16 +89,22 @@ impl Args {
         let registry = Registry::of(&plan)?.map(|it| it.for_sample(&self.topic));
         let sample = Sample::take(&plan.kafka, &self.topic, self.sample.events).await?;
 
-        let topic =
-            Topic { name: &self.topic, schemas: &self.schemas, message: self.message.as_deref() };
+        let topic = Topic {
+            name: &self.topic,
+            partitions: sample.bounds.len(),
+            schemas: &self.schemas,
+            message: self.message.as_deref(),
+            has_registry_kind: self.registry_kind.is_some(),
+        };
         let draft = init::draft(&topic, &sample.records, local.as_ref(), registry.as_ref()).await?;
         let plan = parse(&services, &draft).map_err(Box::new)?;
         print(format_args!("{}{}", services.text, draft.trim_end()))?;
 
-        let findings =
-            check::events::try_sample(&plan.streams[0], &sample, registry.as_ref()).await?;
-        for finding in findings.iter().filter(|finding| finding.level != check::Level::Ok) {
-            eprintln!("warning: {}", table::printable(&finding.message));
+        for stream in &plan.streams {
+            let findings = check::events::try_sample(stream, &sample, registry.as_ref()).await?;
+            for finding in findings.iter().filter(|finding| finding.level != check::Level::Ok) {
+                eprintln!("warning: {}", table::printable(&finding.message));
+            }
         }
         for (variable, _) in &services.secrets {
             eprintln!("note: set {variable} wherever this configuration is used");
@@ -103,8 +127,49 @@ impl Args {
             .ok_or_else(|| Error::Usage("a -X property is not written as NAME=VALUE".into()))?;
         let mut services = Services::new(&self.brokers, &self.topic, &properties);
         services.add_database(has_database_url());
-        let Some(url) = &self.registry else { return Ok(services) };
-        services.add_registry(url);
+        self.add_registry(&mut services)?;
+        Ok(services)
+    }
+
+    fn add_registry(&self, services: &mut Services) -> Result<()> {
+        let url = self.registry.as_deref();
+        let is_apicurio = url.is_some_and(|url| url.contains("/apis/registry/"));
+        let kind = self.registry_kind.as_deref().or(is_apicurio.then_some("apicurio"));
+        if kind == Some("apicurio") && url.is_some_and(|url| url.contains("/apis/ccompat")) {
+            let problem =
+                Problem::new("the registry's URL is that of the API that imitates Confluent's");
+            return Err(Error::Usage(
+                problem.help("end it in /apis/registry/v2 or /apis/registry/v3"),
+            ));
+        }
+        if url.is_some() || kind.is_some() {
+            services.add_registry(url);
+        }
+        kind.into_iter().for_each(|kind| services.set("kind", kind, None));
+        for (key, value, owner) in [
+            ("id", &self.registry_id, "apicurio"),
+            ("group", &self.registry_group, "apicurio"),
+            ("region", &self.registry_region, "glue"),
+            ("name", &self.registry_name, "glue"),
+        ] {
+            match value {
+                Some(value) if kind == Some(owner) => services.set(key, value, None),
+                Some(_) => {
+                    return Err(Error::usage(format!(
+                        "--registry-{key} is only for --registry-kind {owner}"
+                    )));
+                }
+                None => {}
+            }
+        }
+        self.registry_ca_file.iter().for_each(|file| services.set_path("ca_file", file));
+        // The password and the token may be in the environment for another registry's sake.
+        if url.is_none() || kind == Some("glue") {
+            return match self.registry_user {
+                Some(_) => Err(Error::usage("Glue takes AWS credentials, and no --registry-user")),
+                None => Ok(()),
+            };
+        }
         for (key, value, variable) in [
             ("user", &self.registry_user, None),
             ("password", &self.registry_password, Some("REGISTRY_PASSWORD")),
@@ -112,8 +177,7 @@ impl Args {
         ] {
             value.iter().for_each(|value| services.set(key, value, variable));
         }
-        self.registry_ca_file.iter().for_each(|file| services.set_path("ca_file", file));
-        Ok(services)
+        Ok(())
     }
 
     fn local_schemas(&self) -> Result<Option<Encoding>> {

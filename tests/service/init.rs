@@ -5,16 +5,23 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::support::{
-    Config, Database, Engine, Event, Outcome, Process, Topic, scratch_folder, setting, usage,
-    usage_in_avro,
+    Config, Database, Engine, Event, HttpServer, Outcome, Process, Topic, avro, framed, register,
+    scratch_folder, setting, usage, usage_in_avro,
 };
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const AWS_LOGIN: [(&str, &str); 3] = [
+    ("AWS_ACCESS_KEY_ID", "made-up"),
+    ("AWS_SECRET_ACCESS_KEY", "made-up"),
+    ("AWS_EC2_METADATA_DISABLED", "true"),
+];
+const CALL: &str = r#"{"type": "record", "name": "Call", "fields": [
+    {"name": "subject", "type": "string"}, {"name": "tokens", "type": "long"}]}"#;
 
 fn init(brokers: &str, topic: &Topic, options: &[&str]) -> Outcome {
     let mut command = Command::new(Process::binary());
     command.args(["init", "--brokers", brokers, "--topic", &topic.name]).args(options);
-    command.current_dir(ROOT);
+    command.current_dir(ROOT).envs(AWS_LOGIN);
     Process::spawn(command).wait()
 }
 
@@ -65,7 +72,7 @@ fn avro_is_described_by_the_registry() {
     let topic = topic_of((0..100).map(usage_in_avro()));
     init(&topic.brokers, &topic, &[]).exits(1).says(&["--registry"]);
     let printed = init(&topic.brokers, &topic, &["--registry", &setting("REGISTRY")]).exits(0);
-    let printed = printed.says(&["at = \"timestamp_ms\"", "group_by = [\"customer\"]"]);
+    let printed = printed.says(&["at = \"timestamp_ms\"", "group_by = [\"customer\""]);
     let bytes: i64 = (0..100).map(|it| usage(it).fields()["bytes"].as_i64().unwrap()).sum();
     let sums = totals(&printed, &topic, "sum(events), sum(total_bytes)", &[]);
     assert_eq!(sums, ["100", &bytes.to_string()]);
@@ -94,6 +101,69 @@ fn what_produce_wrote_is_described_by_local_schemas_or_the_registry() {
         let printed = printed.says(&[format, "time = \"ts\"", "p99_latency_ms"]);
         assert_eq!(totals(&printed, &topic, "sum(events)", &[]), ["40"]);
     }
+}
+
+/// Twelve calls of five tokens each, behind this prefix.
+fn calls(prefix: &[u8]) -> impl Iterator<Item = Event> {
+    (0..12).map(move |number| {
+        let fields = json!({"subject": format!("s{}", number % 2), "tokens": 5});
+        Event::encoded([prefix, &avro(CALL, &fields)].concat(), fields)
+    })
+}
+
+#[test]
+fn apicurio_is_known_by_its_url() {
+    let topic = topic_of(calls(&[0, 0, 0, 0, 0, 0, 0, 0, 7]));
+    let confluent = ["--registry", &setting("REGISTRY")];
+    init(&topic.brokers, &topic, &confluent).exits(1).says(&["add --registry-kind apicurio;"]);
+    let apicurio =
+        HttpServer::start(false, |request| match request.path.split_once("/globalIds/7") {
+            Some((_, rest)) if rest.contains("/references") => (200, "[]".into()),
+            Some(_) => (200, CALL.into()),
+            None => (404, "{}".into()),
+        });
+    let url = format!("{}/apis/registry/v2", apicurio.url);
+    let printed = init(&topic.brokers, &topic, &["--registry", &url, "--registry-id", "global"]);
+    let printed = printed.exits(0).says(&["kind = \"apicurio\"", "id = \"global\""]);
+    assert_eq!(totals(&printed, &topic, "sum(total_tokens), count(*)", &[]), ["60", "2"]);
+}
+
+#[test]
+fn glue_is_named_by_its_kind() {
+    let topic = topic_of(calls(&[&[3, 0][..], &[0x11; 16]].concat()));
+    init(&topic.brokers, &topic, &[]).exits(1).says(&["add --registry-kind glue"]);
+    let glue = HttpServer::start(false, |_| {
+        let id = "11111111-1111-1111-1111-111111111111";
+        let version = json!({"SchemaVersionId": id, "SchemaDefinition": CALL, "DataFormat": "AVRO", "Status": "AVAILABLE"});
+        (200, version.to_string())
+    });
+    let options = ["--registry-kind=glue", "--registry-region=eu-west-1", "--registry", &glue.url];
+    let printed = init(&topic.brokers, &topic, &options).exits(0).says(&["region = \"eu-west-1\""]);
+    assert_eq!(totals(&printed, &topic, "sum(total_tokens), count(*)", &AWS_LOGIN), ["60", "2"]);
+}
+
+#[test]
+fn an_option_of_another_kind_of_registry_is_refused() {
+    let topic = topic_of([]);
+    let refused = |options| init(&topic.brokers, &topic, options).exits(2);
+    refused(&["--registry-region=eu-west-1"]).says(&["only for --registry-kind glue"]);
+    refused(&["--registry-kind=apicurio"]).says(&["--registry <URL>"]);
+}
+
+#[test]
+fn a_key_in_avro_is_described_by_the_registry() {
+    const KEY: &str =
+        r#"{"type": "record", "name": "Key", "fields": [{"name": "tenant", "type": "string"}]}"#;
+    let topic = topic_of([]);
+    let id = register(&format!("{}-key", topic.name), "AVRO", KEY, &[]);
+    topic.send((0..12).map(|number| {
+        let key = framed(id, &avro(KEY, &json!({"tenant": format!("t{}", number % 3)})));
+        Event { key: Some(key), ..Event::json(json!({"bytes": 2})) }
+    }));
+    let printed = init(&topic.brokers, &topic, &["--registry", &setting("REGISTRY")]).exits(0);
+    let printed = printed.says(&["key_format = \"avro\"", "from = \"$key.tenant\""]);
+    let sums = "sum(total_bytes), count(DISTINCT key_tenant)";
+    assert_eq!(totals(&printed, &topic, sums, &[]), ["24", "3"]);
 }
 
 #[test]

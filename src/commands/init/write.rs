@@ -1,240 +1,197 @@
-//! The configuration's text.
+//! The text of the streams and their rollups.
 
-use std::path::{Path, PathBuf};
+use indexmap::IndexSet;
 
-use super::choose::Use;
-use super::profile::Profile;
+use super::choose::Choice;
+use super::declaration::{self, array_of};
+use super::event_time::{WALL_CLOCK_LEAD_HOURS, is_relays};
+use super::numbers::Quantity;
+use super::repeats::{Partitioning, Repeats};
+use super::spelling::{
+    absolute, identifier, in_sql, key, list, quoted, quoted_path, shortened, unique,
+};
+use super::survey::Survey;
+use super::{Topic, envelope};
 use crate::config::Names;
-use crate::core::decode::Format;
-use crate::core::value::FieldType;
+use crate::core::decode::KeyEncoding;
+use crate::core::value::Root;
 
-/// Kafka properties with these endings may hold a credential.
-const SECRET_SIGNS: [&str; 9] =
-    ["password", "secret", "passphrase", ".pem", ".config", "token", "extensions", "query", "_key"];
-const MAX_UNUSED_LISTED: usize = 60;
-/// Leaves room for a measure's prefix within a column's 50 bytes.
-const MAX_NAME_BYTES: usize = 36;
+const MAX_LISTED: usize = 8;
 
-/// The sections that name services. No secret is in their text.
-pub struct Services {
-    pub text: String,
-    /// The variables that stand for secrets, with their values.
-    pub secrets: Vec<(String, String)>,
-}
+pub fn streams(topic: &Topic<'_>, survey: &Survey<'_>, choices: &[Choice]) -> String {
+    let (mut text, mut tables) = (String::new(), Names::of_tables());
+    for (position, choice) in choices.iter().enumerate() {
+        let mut stream = identifier(topic.name);
+        if let Some(array) = choice.unnest.as_ref().filter(|_| position > 0) {
+            let array = identifier(array.keys().next_back().unwrap_or_default());
+            stream = format!("{}_{}", shortened(&stream), shortened(&array));
+        }
+        let stem = if position > 0 { &stream } else { shortened(&stream) };
+        let table = key(&unique(&mut tables, &format!("{stem}_daily")));
+        let mut columns = Names::of_columns(true, true);
+        for taken in ["is_repeat", "events"] {
+            columns.add(taken).expect("they are the first");
+        }
+        let names = declaration::names(choice, &mut columns);
 
-pub struct Topic<'a> {
-    pub name: &'a str,
-    pub schemas: &'a [PathBuf],
-    pub message: Option<&'a str>,
-}
-
-impl Services {
-    pub fn new(brokers: &str, topic: &str, properties: &[(String, String)]) -> Self {
-        let text = format!(
-            "# Written by `tallyfold init` from a sample of the topic. Read it over, and then:\n\
-             #\n\
-             #   tallyfold check    tries it on real events, and writes nothing\n\
-             #   tallyfold run      creates the table and keeps it current\n\n\
-             [kafka]\nbrokers = {}\ngroup = {}\n",
-            quoted(brokers),
-            quoted(&format!("tallyfold-{topic}")),
+        text += &format!("\n[streams.{}]\n{}", key(&stream), source(topic, survey, choice));
+        text += &time(choice, &names);
+        text += &format!(
+            "\n# An event that lacks a field is rejected, unless the field has a ? or a default.\n\
+             [streams.{}.fields]\n{}{}",
+            key(&stream),
+            declaration::used(choice, &names),
+            declaration::unused(choice, &names, position > 0),
         );
-        let mut services = Self { text, secrets: Vec::new() };
-        if !properties.is_empty() {
-            services.text += "\n[kafka.properties]\n";
+        if position == 0 {
+            text += &other_arrays(survey, choices);
         }
-        for (name, value) in properties {
-            let variable = format!("KAFKA_{}", identifier(name).to_uppercase());
-            let is_secret = SECRET_SIGNS.iter().any(|sign| name.ends_with(sign));
-            match name.ends_with(".location") && Path::new(value).exists() {
-                true => services.set_path(name, Path::new(value)),
-                false => {
-                    services.set(name, value, (is_secret || has_login(value)).then_some(&variable))
-                }
-            }
+        text += &format!(
+            "\n# The table: a row for each bucket and key.\n[rollups.{table}]\nstream = {}\n{}",
+            quoted(&stream),
+            rollup(choice, &names),
+        );
+        if position > 0 && choices[0].repeats.is_some() {
+            text += "# The elements of a repeated event are counted again here.\n";
         }
-        services
+        text += &format!("\n[rollups.{table}.measures]\n{}", measures(choice, &names, columns));
     }
-
-    /// With `has_url`, the variable is set now. A file must then never stand in for that database.
-    pub fn add_database(&mut self, has_url: bool) {
-        self.text += "\n[database]\n# postgres://, mysql:// or sqlite://.";
-        self.text += match has_url {
-            true => "\nurl = \"${DATABASE_URL}\"\n",
-            false => {
-                " Without the variable, a file beside this one.\n\
-                 url = \"${DATABASE_URL:-sqlite://tallyfold.db}\"\n"
-            }
-        };
-    }
-
-    pub fn add_registry(&mut self, url: &str) {
-        self.text += "\n[registry]\n";
-        self.set("url", url, has_login(url).then_some("REGISTRY_URL"));
-    }
-
-    /// Adds a key to the last section. Given a `variable`, the text has that in place of the value,
-    /// unless the value is itself only a variable.
-    pub fn set(&mut self, name: &str, value: &str, variable: Option<&str>) {
-        let inner = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
-        let is_variable = inner.is_some_and(|inner| inner.chars().all(is_word_letter));
-        let shown = match variable.filter(|_| !is_variable) {
-            Some(variable) => {
-                self.secrets.push((variable.into(), value.into()));
-                format!("${{{variable}}}")
-            }
-            None => value.into(),
-        };
-        self.text += &format!("{} = {}\n", key(name), quoted(&shown));
-    }
-
-    pub fn set_path(&mut self, name: &str, path: &Path) {
-        self.text += &format!("{} = {}\n", key(name), absolute(path));
-    }
-}
-
-fn has_login(url: &str) -> bool {
-    url.contains("://") && url.contains(['@', '?', '=', ';', '#'])
-}
-
-pub fn stream_and_rollup(topic: &Topic<'_>, format: Format, chosen: Vec<(Profile, Use)>) -> String {
-    let mut columns = Names::of_columns(true, true);
-    columns.add("is_repeat").expect("it is the first");
-    let mut measures = vec![(unique(&mut columns, "events"), "count(*)".to_owned())];
-    let (mut time, mut keys, mut fields, mut unused) = (None, Vec::new(), Vec::new(), Vec::new());
-    for (profile, usage) in &chosen {
-        let name = unique(&mut columns, &Vec::from_iter(profile.leaf.path.keys()).join("_"));
-        let declaration = declaration(&name, profile, *usage);
-        let functions: &[_] = match usage {
-            Use::Sum => &[("total", "sum", "")],
-            Use::Level => &[("avg", "avg", ""), ("max", "max", "")],
-            Use::Wait => &[("avg", "avg", ""), ("p99", "approx_percentile", ", 0.99")],
-            Use::Distinct => &[("distinct", "approx_count_distinct", "")],
-            Use::Time | Use::Key | Use::None => &[],
-        };
-        for (prefix, function, rest) in functions {
-            let column = unique(&mut columns, &format!("{prefix}_{}", identifier(&name)));
-            measures.push((column, format!("{function}({}{rest})", in_sql(&name))));
-        }
-        match usage {
-            Use::Time => time = Some(quoted(&name)),
-            Use::Key => keys.push(quoted(&name)),
-            _ => {}
-        }
-        match usage {
-            Use::None => unused.push(format!("# {declaration}\n")),
-            _ => fields.push(declaration + "\n"),
-        }
-    }
-
-    let stream = identifier(topic.name);
-    let mut text = format!("\n[streams.{}]\n", key(&stream));
-    text += &format!("topic = {}\nformat = \"{format}\"\n", quoted(topic.name));
-    if !topic.schemas.is_empty() {
-        let files: Vec<_> = topic.schemas.iter().map(|file| absolute(file)).collect();
-        text += &format!("schemas = [{}]\n", files.join(", "));
-    }
-    text.extend(topic.message.map(|name| format!("message = {}\n", quoted(name))));
-    text += &match time {
-        Some(time) => {
-            format!("# When an event happened, which decides its bucket.\ntime = {time}\n")
-        }
-        None => {
-            "# No field looked like the event's time, so the record's timestamp is used.\n".into()
-        }
-    };
-    text += &format!(
-        "\n# An event that lacks a field is rejected, unless the field has a ? or a default.\n\
-         [streams.{}.fields]\n{}",
-        key(&stream),
-        fields.concat()
-    );
-    if !unused.is_empty() {
-        unused.truncate(MAX_UNUSED_LISTED);
-        text += &format!("# Also in the events:\n{}", unused.concat());
-    }
-
-    let table = key(&unique(&mut Names::of_tables(), &format!("{}_daily", shortened(&stream))));
-    text += &format!(
-        "\n# The table: a row for each bucket and key.\n\
-         [rollups.{table}]\nstream = {}\n\
-         bucket = \"day\" # or minute, hour, week, month\n\
-         time_zone = \"UTC\"\n\
-         group_by = [{}]\n\n\
-         [rollups.{table}.measures]\n",
-        quoted(&stream),
-        keys.join(", "),
-    );
-    text.extend(measures.iter().map(|(name, sql)| format!("{} = {}\n", key(name), quoted(sql))));
     text
 }
 
-fn declaration(name: &str, profile: &Profile, usage: Use) -> String {
-    let is_optional = profile.may_be_null() && !matches!(usage, Use::Time | Use::Key);
-    let field_type = format!("\"{}{}\"", profile.field_type, if is_optional { "?" } else { "" });
-    let path = profile.leaf.path.to_string();
-    let mut details = Vec::from_iter((path != name).then(|| format!("from = {}", quoted(&path))));
-    if usage == Use::Key && profile.may_be_null() {
-        details.push(match profile.field_type {
-            FieldType::Text => "default = \"\"".into(),
-            FieldType::Bool => "default = false".into(),
-            _ => "default = 0".into(),
-        });
+fn source(topic: &Topic<'_>, survey: &Survey<'_>, choice: &Choice) -> String {
+    let mut text =
+        format!("topic = {}\nformat = \"{}\"\n", quoted(topic.name), survey.encoding.format);
+    if !topic.schemas.is_empty() {
+        text += &format!("schemas = {}\n", list(topic.schemas.iter().map(|file| absolute(file))));
     }
-    let mut remark = String::new();
-    if profile.leaf.needs_time_zone && profile.field_type == FieldType::Timestamp(None) {
-        details.push("time_zone = \"UTC\"".into());
-        remark = " # these times have no offset: is UTC right?".into();
-    } else if usage == Use::Key {
-        remark = format!(" # distinct values in the sample: {}", profile.distinct.len());
+    text.extend(topic.message.map(|name| format!("message = {}\n", quoted(name))));
+    match &survey.encoding.key {
+        KeyEncoding::Text => {}
+        KeyEncoding::Int => text += "key_format = \"int\"\n",
+        KeyEncoding::Structured(key) => text += &format!("key_format = \"{}\"\n", key.format),
     }
-    match details.is_empty() {
-        true => format!("{} = {field_type}{remark}", key(name)),
-        false => {
-            format!("{} = {{ type = {field_type}, {} }}{remark}", key(name), details.join(", "))
+    if let Some(elements) = &choice.unnest {
+        let array = quoted_path(&array_of(&elements.steps));
+        text += &format!("unnest = {array} # each element is an event\n");
+    }
+    text
+}
+
+fn time(choice: &Choice, names: &[String]) -> String {
+    let Some((time, others)) = choice.times.split_first() else {
+        return "# No field looked like the event's time, so the record's timestamp is used.\n"
+            .into();
+    };
+    let mut text = String::from("# When an event happened, which decides its bucket.\n");
+    if is_relays(&choice.profiles[*time]) {
+        text += "# No time looked like the event's own. This may be when it was passed on.\n";
+    }
+    if !others.is_empty() {
+        let others = Vec::from_iter(others.iter().take(MAX_LISTED).map(|at| names[*at].as_str()));
+        text += &format!("# It was chosen over: {}.\n", others.join(", "));
+    }
+    text += &format!("time = {}\n", quoted(&names[*time]));
+    if choice.profiles[*time].field.time_zone.is_some() {
+        text += &format!(
+            "max_ahead = \"{WALL_CLOCK_LEAD_HOURS}h\" # remove this once the time's zone is certain\n"
+        );
+    }
+    text
+}
+
+fn other_arrays(survey: &Survey<'_>, choices: &[Choice]) -> String {
+    let unnested = choices.iter().find_map(|it| it.unnest.as_ref()).map_or(&[][..], |it| &it.steps);
+    let paths = survey.leaves.iter().map(|leaf| &leaf.path);
+    let arrays: IndexSet<_> = paths
+        .filter(|path| path.root == Root::Payload && !envelope::is_history(path))
+        .filter(|path| !unnested.starts_with(path.to_element()))
+        .map(|path| array_of(path.to_element()).to_string())
+        .collect();
+    match Vec::from_iter(arrays.into_iter().take(MAX_LISTED)).join(", ") {
+        arrays if arrays.is_empty() => arrays,
+        arrays => format!("# Arrays that a stream with `unnest` could count: {arrays}\n"),
+    }
+}
+
+fn rollup(choice: &Choice, names: &[String]) -> String {
+    // In the zone of a wall clock, a day is the one that the events name.
+    let zone =
+        choice.time().and_then(|at| choice.profiles[at].field.time_zone.as_ref()?.iana_name());
+    let mut text = format!(
+        "bucket = \"day\" # or minute, hour, week, month\ntime_zone = {}\ngroup_by = {}{}\n",
+        quoted(zone.unwrap_or("UTC")),
+        list(choice.keys.iter().map(|at| quoted(&names[*at]))),
+        if choice.keys.is_empty() {
+            " # no value in the sample both varied and recurred"
+        } else {
+            ""
+        },
+    );
+    if let Some(at) = choice.operation {
+        text += &format!(
+            "# Only Debezium's inserts and snapshot rows count: an update or a delete changes no\n\
+             # total. A snapshot that is taken again is counted again.\nwhere = {}\n",
+            quoted(&format!("{} in ('c', 'r')", in_sql(&names[at]))),
+        );
+    }
+    text.extend(choice.repeats.as_ref().map(|found| repeats(found, names)));
+    text
+}
+
+fn repeats(Repeats { by, seen, partitioning }: &Repeats, names: &[String]) -> String {
+    let (id, by) = (&names[by[0]], list(by.iter().map(|at| quoted(&names[*at]))));
+    let finding =
+        format!("# Sampled events that repeat an earlier one, with the same {id}: {seen}.");
+    let setting = |rest| format!("repeats = {{ by = {by}, window = \"1h\", drop = true{rest} }}\n");
+    match partitioning {
+        Partitioning::RecordKey => format!("{finding} Each counts once.\n{}", setting("")),
+        Partitioning::OnePartition => format!(
+            "{finding} Each counts once,\n# as long as the topic has one partition.\n{}",
+            setting(", partitioned = true"),
+        ),
+        Partitioning::Unknown => format!(
+            "{finding} They are counted again.\n\
+             # If one {id} always goes to one partition, declare that field and add:\n# {}",
+            setting(", partitioned = true"),
+        ),
+    }
+}
+
+fn measures(choice: &Choice, names: &[String], mut columns: Names) -> String {
+    let mut text = String::from("events = \"count(*)\"\n");
+    let mut add = |prefix: &str, name: &str, sql: String, remark: &str| {
+        let column = unique(&mut columns, &format!("{prefix}_{}", identifier(name)));
+        text += &format!("{} = {}{remark}\n", key(&column), quoted(&sql));
+    };
+    for (at, quantity) in &choice.numbers {
+        let name = &names[*at];
+        let functions: &[_] = match quantity {
+            Quantity::Level => &[("avg", "avg", ""), ("max", "max", "")],
+            Quantity::Wait => &[("avg", "avg", ""), ("p99", "approx_percentile", ", 0.99")],
+            _ if choice.profiles[*at].name.has("total") => &[("sum", "sum", "")],
+            _ => &[("total", "sum", "")],
+        };
+        for (prefix, function, rest) in functions {
+            add(prefix, name, format!("{function}({}{rest})", in_sql(name)), "");
         }
     }
-}
-
-/// `wanted` if it can be a name in every database, and else the nearest that can.
-fn unique(taken: &mut Names, wanted: &str) -> String {
-    let plain = shortened(&identifier(wanted)).replace("tallyfold_", "");
-    let plain = plain.trim_start_matches('_');
-    let numbered = (2..).map(|number| format!("{plain}{number}"));
-    let mut candidates = [wanted.into(), plain.into()].into_iter().chain(numbered);
-    candidates.find(|name: &String| taken.add(name).is_ok()).expect("numbers don't run out")
-}
-
-fn shortened(name: &str) -> &str {
-    &name[..name.floor_char_boundary(MAX_NAME_BYTES)]
-}
-
-fn identifier(text: &str) -> String {
-    let words = text.split(|letter: char| !letter.is_alphanumeric()).filter(|it| !it.is_empty());
-    Some(words.collect::<Vec<_>>().join("_")).filter(|it| !it.is_empty()).unwrap_or("field".into())
-}
-
-fn is_word_letter(letter: char) -> bool {
-    letter.is_ascii_alphanumeric() || letter == '_'
-}
-
-fn in_sql(name: &str) -> String {
-    let is_plain = name.chars().all(is_word_letter)
-        && name.starts_with(|first: char| first.is_ascii_alphabetic())
-        && !["null", "true", "false", "not", "case", "all", "distinct"]
-            .contains(&name.to_lowercase().as_str());
-    if is_plain { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
-}
-
-fn key(name: &str) -> String {
-    if name.chars().all(is_word_letter) { name.into() } else { quoted(name) }
-}
-
-fn quoted(text: &str) -> String {
-    toml::Value::from(text).to_string()
-}
-
-/// Nobody knows yet which folder the file will be saved in.
-fn absolute(path: &Path) -> String {
-    quoted(&std::path::absolute(path).unwrap_or(path.into()).to_string_lossy())
+    let named = |word| {
+        let mut numbers = choice.numbers.iter().map(|(at, _)| *at);
+        numbers.find(|at| choice.profiles[*at].name.ends_in(word)).map(|at| in_sql(&names[at]))
+    };
+    if let (Some(price), Some(count), Some(_)) =
+        (named("price"), named("quantity qty"), &choice.unnest)
+    {
+        add(
+            "total",
+            "value",
+            format!("sum({price} * {count})"),
+            " # if the price is that of one unit",
+        );
+    }
+    if let Some(name) = choice.distinct.map(|at| &names[at]) {
+        add("distinct", name, format!("approx_count_distinct({})", in_sql(name)), "");
+    }
+    text
 }
