@@ -195,7 +195,7 @@ fn a_stream_may_have_several_topics_a_typed_key_and_elements() {
         with("streams.orders.fields", "sku = { type = 'text', from = ['items[].sku', '$key'] }");
     let lines = "topics = ['b', 'a']\nkey_format = 'int'\nunnest = 'items'";
     let plan = read(&text.replace("topic = \"orders\"", lines));
-    let Stream { topics, encoding, fields, .. } = &plan.streams[0];
+    let Stream { topics, encoding, fields, .. } = &*plan.streams[0];
     assert_eq!(topics.join(" "), "b a");
     assert!(matches!(encoding.key, KeyEncoding::Int));
     assert_eq!(encoding.unnest.as_ref().unwrap().to_string(), "items[]");

@@ -77,7 +77,9 @@ pub fn divide(
             quotient => float(quotient),
         },
         (Value::Decimal(left), Value::Decimal(right)) => {
-            decimal(quotient(left, right, scales.map(i64::from)).ok_or(Overflow)?)
+            let [left_scale, right_scale, scale] = scales.map(i64::from);
+            let (units, places) = quotient(left, right, left_scale, right_scale).ok_or(Overflow)?;
+            Rounding::Nearest.apply(Value::Decimal(units), places, scale)
         }
         _ => Ok(Value::Null),
     }
@@ -94,12 +96,13 @@ pub fn remainder(left: Value<'_>, right: Value<'_>) -> Result<Value<'static>, Ev
     }
 }
 
-/// It is rounded where PostgreSQL rounds it: after about 16 significant digits, in steps of four.
-fn quotient(left: i128, right: i128, [left_scale, right_scale, scale]: [i64; 3]) -> Option<i128> {
+/// Its units and places. It is rounded where PostgreSQL rounds it: after about 16 significant
+/// digits, in steps of four.
+fn quotient(left: i128, right: i128, left_scale: i64, right_scale: i64) -> Option<(i128, u8)> {
     let (left_weight, left_first) = first_group(left, left_scale);
     let (right_weight, right_first) = first_group(right, right_scale);
     let weight = left_weight - right_weight - i64::from(left_first <= right_first);
-    let places = (16 - 4 * weight).max(left_scale).max(right_scale).min(scale);
+    let places = (16 - 4 * weight).max(left_scale).max(right_scale);
     let shift = places + right_scale - left_scale;
     let rounded = match power_of_ten(shift).and_then(|factor| left.checked_mul(factor)) {
         Some(left) => {
@@ -112,7 +115,7 @@ fn quotient(left: i128, right: i128, [left_scale, right_scale, scale]: [i64; 3])
             (size * left.signum() * right.signum()).to_i128()?
         }
     };
-    rounded.checked_mul(power_of_ten(scale - places)?)
+    Some((rounded, places as u8))
 }
 
 /// With digits in groups of four from the point: the position and the value of the first group.

@@ -5,7 +5,8 @@ use std::ops::Range;
 use bumpalo::Bump;
 use regex_automata::util::captures::Captures;
 use regex_automata::{Anchored, Input, MatchKind, meta};
-use regex_syntax::hir::{Hir, HirKind};
+use regex_syntax::ast::{self, Ast, RepetitionKind, RepetitionRange};
+use regex_syntax::hir::translate::TranslatorBuilder;
 
 use super::EvalError;
 use super::like::check_length;
@@ -20,8 +21,10 @@ const MAX_BYTES_FOR_SEVERAL_MATCHES: usize = 64 << 10;
 pub struct Regex {
     /// It finds where the first match begins.
     first: meta::Regex,
-    /// PostgreSQL takes the longest match from there, unless the pattern begins by being lazy.
-    longest: Option<meta::Regex>,
+    /// PostgreSQL takes the longest match from there, or the shortest if the pattern begins by being
+    /// lazy. This finds either; it is `None` if all matches have one length.
+    any_length: Option<meta::Regex>,
+    is_lazy: bool,
     pub choice: Choice,
 }
 
@@ -45,16 +48,17 @@ impl Regex {
         let invalid = |cause: &dyn std::fmt::Display| {
             Problem::new(format!("the pattern '{pattern:.80}' is not valid: {cause}"))
         };
-        let tree = regex_syntax::ParserBuilder::new()
+        let ignores_case = flags.rfind('i') > flags.rfind('c');
+        let respelled = respell(pattern, ignores_case).map_err(|cause| invalid(&cause))?;
+        let written =
+            ast::parse::Parser::new().parse(&respelled).map_err(|error| invalid(error.kind()))?;
+        let tree = TranslatorBuilder::new()
             .dot_matches_new_line(true)
-            .case_insensitive(flags.rfind('i') > flags.rfind('c'))
+            .case_insensitive(ignores_case)
             .build()
-            .parse(&respell(pattern).map_err(|cause| invalid(&cause))?)
-            .map_err(|error| match error {
-                regex_syntax::Error::Parse(error) => invalid(error.kind()),
-                regex_syntax::Error::Translate(error) => invalid(error.kind()),
-                other => invalid(&other),
-            })?;
+            .translate(&respelled, &written)
+            .map_err(|error| invalid(error.kind()))?;
+        let preference = is_greedy(&written);
         let build = |kind| {
             let config =
                 meta::Config::new().match_kind(kind).nfa_size_limit(Some(MAX_COMPILED_BYTES));
@@ -63,7 +67,8 @@ impl Regex {
         };
         Ok(Self {
             first: build(MatchKind::LeftmostFirst)?,
-            longest: (is_greedy(&tree) == Some(true)).then(|| build(MatchKind::All)).transpose()?,
+            any_length: preference.map(|_| build(MatchKind::All)).transpose()?,
+            is_lazy: preference == Some(false),
             choice: Choice { start: 1, nth: 1, group: 0, takes_all: flags.contains('g') },
         })
     }
@@ -131,9 +136,11 @@ impl Regex {
         Ok(std::iter::from_fn(move || {
             let input = (from <= text.len()).then(|| Input::new(text).range(from..))?;
             let mut found = self.first.search(&input)?.range();
-            if let Some(longest) = self.longest.as_ref().filter(|_| found.end < text.len()) {
+            let may_differ = self.is_lazy || found.end < text.len();
+            if let Some(any_length) = self.any_length.as_ref().filter(|_| may_differ) {
                 let anchored = input.range(found.start..).anchored(Anchored::Yes);
-                found.end = longest.search_half(&anchored).map_or(found.end, |it| it.offset());
+                let end = any_length.search_half(&anchored.earliest(self.is_lazy));
+                found.end = end.map_or(found.end, |it| it.offset());
             }
             // An empty match may follow another, but not itself.
             from = found.end
@@ -146,7 +153,7 @@ impl Regex {
         let input = Input::new(text).range(found.clone()).anchored(Anchored::Yes);
         let mut groups = self.first.create_captures();
         self.first.search_captures(&input, &mut groups);
-        if let Some(longest) = &self.longest
+        if let Some(longest) = &self.any_length
             && groups.get_match().is_none_or(|it| it.end() != found.end)
         {
             groups = longest.create_captures();
@@ -157,19 +164,21 @@ impl Regex {
 }
 
 /// The preference of its first part that has a choice of length.
-fn is_greedy(tree: &Hir) -> Option<bool> {
-    match tree.kind() {
-        HirKind::Repetition(it) if Some(it.min) == it.max => is_greedy(&it.sub),
-        HirKind::Repetition(it) => Some(it.greedy),
-        HirKind::Capture(it) => is_greedy(&it.sub),
-        HirKind::Concat(parts) => parts.iter().find_map(is_greedy),
-        HirKind::Alternation(_) => Some(true),
-        HirKind::Empty | HirKind::Literal(_) | HirKind::Class(_) | HirKind::Look(_) => None,
+fn is_greedy(tree: &Ast) -> Option<bool> {
+    match tree {
+        Ast::Repetition(it) => match it.op.kind {
+            RepetitionKind::Range(RepetitionRange::Exactly(_)) => is_greedy(&it.ast),
+            _ => Some(it.greedy),
+        },
+        Ast::Group(it) => is_greedy(&it.ast),
+        Ast::Concat(it) => it.asts.iter().find_map(is_greedy),
+        Ast::Alternation(_) => Some(true),
+        _ => None,
     }
 }
 
 /// From PostgreSQL's spelling to the library's, where the two differ.
-fn respell(pattern: &str) -> Result<String, String> {
+fn respell(pattern: &str, ignores_case: bool) -> Result<String, String> {
     let (mut respelled, mut rest) = (String::new(), pattern);
     // Where the members of the present class begin.
     let mut class_start = None;
@@ -186,7 +195,7 @@ fn respell(pattern: &str) -> Result<String, String> {
                 respelled.extend(["[", negation]);
                 (rest, class_start) = (&rest[negation.len()..], Some(respelled.len()));
             }
-            ('[', Some(_)) if let Some((name, after)) = named_class(rest) => {
+            ('[', Some(_)) if let Some((name, after)) = named_class(rest, ignores_case) => {
                 respelled += name;
                 rest = after;
             }
@@ -205,13 +214,14 @@ fn respell(pattern: &str) -> Result<String, String> {
 }
 
 /// Takes the `:alpha:]` of a class within a class. The library's own names know only ASCII.
-fn named_class(rest: &str) -> Option<(&'static str, &str)> {
+fn named_class(rest: &str, ignores_case: bool) -> Option<(&'static str, &str)> {
     let (name, after) = rest.strip_prefix(':')?.split_once(":]")?;
+    let name = if ignores_case && matches!(name, "lower" | "upper") { "alpha" } else { name };
     let classes = [
         ("alpha", r"\p{Alphabetic}"),
         ("alnum", r"\p{Alphabetic}\d"),
-        ("lower", r"\p{Lowercase}"),
-        ("upper", r"\p{Uppercase}"),
+        ("lower", r"\p{Lowercase}\p{Titlecase_Letter}"),
+        ("upper", r"\p{Uppercase}\p{Titlecase_Letter}"),
         ("space", r"\s"),
         ("word", r"\w"),
         ("digit", "[:digit:]"),

@@ -12,6 +12,9 @@ fn ints_divide_whole_and_decimals_to_twenty_places() {
         ("-9223372036854775808 % -1", "0"),
         ("1.0 / 3", "0.33333333333333333333"),
         ("10.0 / 3", "3.33333333333333330000"),
+        ("-14.999993 / 999999999.999", "-0.00000001499999300002"),
+        ("(fine - 0.499999999999999999999999999999) / huge = 0", "true"),
+        ("huge / 0.5", "overflow"),
         ("floor(n) / 2", "3.50000000000000000000"),
         ("price % 0.5", "0.49"),
         ("n / 0", "DivisionByZero"),
@@ -50,6 +53,11 @@ fn a_pattern_takes_its_longest_match_unless_it_begins_lazily() {
     assert_results(&[
         ("regexp_substr('abc', 'a|ab')", "ab"),
         ("regexp_substr('a,b,c', '.*?,')", "a,"),
+        ("regexp_substr('a,b,c', '(.*?),(.*)')", "a,"),
+        ("regexp_substr('a,b,c', '(.*?),(.*)$')", "a,b,c"),
+        ("regexp_substr('a,b,c', '(a|b).*?,')", "a,b,"),
+        ("'ǅ' ~ '[[:upper:]]' and 'ǅ' ~ '[[:lower:]]'", "true"),
+        ("'한' ~* '[[:upper:]]' and '한' !~ '[[:upper:]]'", "true"),
         ("regexp_replace('éb', 'b*', '-', 'g')", "-é--"),
         (r"regexp_replace('/users/12', '/(\w+)/\d+', '\1')", "users"),
     ]);

@@ -1,8 +1,9 @@
 //! Writes random expressions, each for tallyfold and for PostgreSQL.
 //!
 //! In a form, `$` and a letter is a hole, and only PostgreSQL gets what is between `«` and `»`.
-//! That is where the two differ by choice. Every part reads a field, since PostgreSQL computes
-//! constant parts beforehand, also those that it would never reach.
+//! That is where the two differ by choice. So is an operand between `‹` and `›`, which here must fit
+//! the result's scale. Every part reads a field, since PostgreSQL computes constant parts
+//! beforehand, also those that it would never reach.
 
 use fastrand::Rng;
 use tallyfold::core::expr::{Expr, Scope};
@@ -30,12 +31,14 @@ const INTS: &[&str] = &[
 ];
 
 const DECIMALS: &[&str] = &[
-    "$D $+ $E",
+    "‹$D› + ‹$E›",
+    "‹$E› - ‹$D›",
+    "$D * $E",
     "$E $+ 0.25",
     "«round(»$D / $E«, 20)»",
     "«round(»$I / $D«, 20)»",
     "«round(»$E / 7.0«, 20)»",
-    "$D % $E",
+    "‹$D› % ‹$E›",
     "$I % 2.5",
     "- $D",
     "abs($D)",
@@ -47,8 +50,8 @@ const DECIMALS: &[&str] = &[
     "cast($E as numeric)",
     "extract($p from $W)",
     "extract($p from $W)",
-    "coalesce($D, $I)",
-    "greatest($I, $D, 1.5)",
+    "coalesce(‹$D›, ‹$I›)",
+    "greatest(‹$I›, ‹$D›, 1.5)",
 ];
 
 const FLOATS: &[&str] = &[
@@ -90,7 +93,8 @@ const TEXTS: &[&str] = &[
     "regexp_substr($T, '$R')",
     "regexp_substr($T, '$R', $n, $n, '$f')",
     "regexp_substr($T, '$G', 1, 1, '', $n)",
-    "regexp_replace($T, '$R', $S)",
+    "regexp_replace($T, '$R', '-')",
+    "regexp_replace($T, '$G', $S)",
     "regexp_replace($T, '$R', '<\\&>', 'g$f')",
     "regexp_replace($T, '$G', '\\2-\\1\\\\', 'g')",
 ];
@@ -133,8 +137,7 @@ const CHOICES: &[&str] = &[
 const GROUPED: &[&str] =
     &[r"^/([^/]+)/(\d+)", "(a+)(b*)", "(a)|(b)", r"(\w+)\W(\w*)", "^(.*?),(.*)", "(.)(.)?", "a."];
 
-const ATOMS: &str =
-    r"a a b b , é É . . \d \w \W \s [ab] [^a] [a-z] [[:alpha:]] [[:upper:]] []a] \. / 1";
+const ATOMS: &str = r"a a b b , é É . . \d \w \W \s [ab] [^a] [a-z] [[:alpha:]] [[:upper:]] [[:lower:]] []a] \. / 1";
 
 pub fn any(random: &mut Rng, scope: Scope<'_>) -> Written {
     let (hole, depth) =
@@ -170,11 +173,15 @@ fn value(random: &mut Rng, scope: Scope<'_>, hole: char, depth: u8) -> Written {
         return Written { ours: field.into(), theirs: field.into() };
     }
     let forms = if random.u8(..8) == 0 { CHOICES } else { forms };
-    let form = pick(random, forms).replace("$*", &format!("${hole}"));
+    let alike = if hole == 'D' { "‹$D›".into() } else { format!("${hole}") };
+    let form = pick(random, forms).replace("$*", &alike);
+    let form = form.replace('‹', "«declared(»").replace('›', "«, #)»");
     let Written { ours, theirs } = fill(random, scope, &form, depth);
     let theirs = match Expr::parse(&ours, scope).map(|expr| expr.kind()) {
         Ok(Kind::Int) => format!("({theirs})::bigint"),
-        Ok(Kind::Decimal { scale }) => format!("declared({theirs}, {scale})"),
+        Ok(Kind::Decimal { scale }) => {
+            format!("declared({theirs}, #)").replace('#', &scale.to_string())
+        }
         // There is no negative zero here.
         Ok(Kind::Float) => format!("(({theirs}) + 0)"),
         Ok(_) => format!("({theirs})"),
@@ -237,7 +244,7 @@ fn pattern(random: &mut Rng, depth: u8) -> String {
     let pieces = random.u8(1..4);
     let piece = |_| match random.u8(..if depth == 0 { 8 } else { 10 }) {
         0 => word(random, r"^ $ \y \m \M").into(),
-        1..8 => format!("{}{}", word(random, ATOMS), word(random, "    * + ? {2} {1,2}")),
+        1..8 => format!("{}{}", word(random, ATOMS), word(random, "     * + ? {2} {1,2} *? +?")),
         _ => {
             let (left, right) = (pattern(random, depth - 1), pattern(random, depth - 1));
             format!("({left}|{right}){}", word(random, "  * + ?"))

@@ -66,7 +66,7 @@ const FUNCTIONS: &str = "
         query text := format('select coalesce(''='' || (%s)::text, ''null'') from samples', expression);
         outcome text;
     begin
-        return query execute query || ' order by id';
+        return query execute 'select unnest(array(' || query || ' order by id))';
     exception when data_exception then
         for wanted in 1..(select count(*) from samples) loop
             begin
