@@ -98,10 +98,12 @@ impl Args {
             None => Encoder::new(&stream.encoding).map_err(Error::usage)?,
         };
         let key_encoder = match (&stream.encoding.key, &self.events.key) {
-            (KeyEncoding::Structured(key), Some(_)) => Some(
-                Encoder::new(key)
-                    .map_err(|cause| Error::usage(cause.replace("`schemas`", "`key_schemas`")))?,
-            ),
+            (KeyEncoding::Structured(key), Some(_)) => Some(Encoder::new(key).map_err(|_| {
+                Error::usage(format!(
+                    "writing {} keys needs a file in the stream's `key_schemas`",
+                    key.format
+                ))
+            })?),
             _ => None,
         };
         let keys = self.events.keys(stream, file, key_encoder)?;

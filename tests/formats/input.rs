@@ -76,3 +76,65 @@ fn a_container_is_read_by_its_own_schema_until_it_is_cut_short() {
         assert_has(rows(Cursor::new(file), fields).last().unwrap(), "can't read file, record 2");
     }
 }
+
+#[test]
+fn a_file_may_be_an_array_or_objects_that_span_lines() {
+    for file in [
+        r#"[{"a":1},{"a":2}]"#,
+        "\n[\n  {\"a\": 1},\n  {\n    \"a\": 2\n  }\n]\n",
+        "[{\"a\": 1},\n {\"a\": 2}]",
+        "{\n  \"a\": 1\n}\n{\n  \"a\": 2\n}\n",
+        "[\n  {\"a\": 1}\n]\n[]\n[\n  {\"a\": 2}\n]",
+    ] {
+        assert_eq!(rows(file.as_bytes(), "a:int"), ["1 1", "2 2"], "{file}");
+        assert_eq!(Input::from_reader("file", file.as_bytes()).unwrap().locate(2), "file, event 2");
+    }
+    assert!(rows(&b"[]"[..], "").is_empty());
+}
+
+#[test]
+fn lines_stay_lines_if_they_hold_arrays_or_the_first_is_damaged() {
+    assert_eq!(rows(&b"[{\"a\":1},{\"a\":2}]\n[{\"a\":3}]"[..], "a:int"), ["1 1; 2", "2 3"]);
+    assert_eq!(rows(&b"{\"a\":\n{\"a\":2}"[..], "a:int")[1], "2 2");
+    assert_eq!(rows(&b"[{\"a\":1},\n[{\"a\":2}]"[..], "a:int")[1], "2 2");
+}
+
+#[test]
+fn an_array_is_read_alike_wherever_the_reads_end() {
+    let events = (0..20_000)
+        .map(|number| format!(r#"{{"a":-{number}e0,"b":[true,null,"\u00e9\ud83d\ude00é"]}}"#));
+    let long = format!(r#"{{"a":1,"b":"{}"}}"#, "x".repeat(1 << 20));
+    let file = format!("[\n{},{long}]", Vec::from_iter(events).join(","));
+    let expected = (0..20_000).map(|number| format!("{} {}", number + 1, -number));
+    let expected = Vec::from_iter(expected.chain(["20001 1".into()]));
+    assert_eq!(rows(Cursor::new(file.clone()), "a:int"), expected);
+
+    let event = br#"{"a":-1.5e1,"b":[true,false,null,NaN,-Infinity,"\u00e9\ud83d\ude00\n"]}"#;
+    // The reader's buffer ends at each byte of the event in turn.
+    for cut in 0..event.len() {
+        let padding = " ".repeat((1 << 16) - "[\n7,\n".len() - cut);
+        let file = [b"[\n7,", padding.as_bytes(), b"\n", event, b"]"].concat();
+        assert_eq!(rows(Cursor::new(file), "a:int")[1..], ["2 -15"], "cut at {cut}");
+    }
+}
+
+#[test]
+fn an_array_may_be_longer_than_an_event_but_its_events_may_not() {
+    let event = format!(r#"{{"b":"{}"}}"#, "x".repeat(MAX_EVENT_BYTES / 2));
+    assert_eq!(rows(Cursor::new(format!("[{event},{event},{event}]")), "").len(), 3);
+    let endless = (&b"[\n{},\n\""[..]).chain(repeat(b'x'));
+    assert_has(&rows(endless, "")[1], "file, event 2: it is longer than the limit of 16 MiB");
+}
+
+#[test]
+fn a_damaged_array_is_read_up_to_the_damage() {
+    for (file, cause) in [
+        ("[\n{\"a\":1},\n{\"a\":},\n{\"a\":3}]", "event 2: invalid JSON"),
+        ("[\n{\"a\":1}\n{\"a\":2}]", "event 2: invalid JSON: expected `,` or `]`"),
+        ("[\n{\"a\":1},\n", "event 2: the file ends inside the array"),
+    ] {
+        let [first, error] = &rows(file.as_bytes(), "a:int")[..] else { panic!("{file}") };
+        assert_eq!(first, "1 1");
+        assert_has(error, cause);
+    }
+}

@@ -71,7 +71,7 @@ fn equal_keys_are_noticed_among_gaps_that_are_all_known() {
 }
 
 #[test]
-fn what_is_not_one_json_object_is_rejected() {
+fn what_is_not_a_json_object_is_rejected() {
     let mut probe = probe("a:int");
     assert_eq!(probe.read(r#"{"a":12345}"#), "12345");
     for (payload, cause) in [
@@ -79,7 +79,7 @@ fn what_is_not_one_json_object_is_rejected() {
         ("[1]", "BAD not a JSON object"),
         (r#"{"a":12345"#, "BAD not JSON"),
         (r#"{"a":012345}"#, "BAD not JSON"),
-        (r#"{"a":12345}{"a":1}"#, "BAD not JSON: trailing"),
+        (r#"{"a":12345},"#, "BAD not JSON: trailing"),
         ("{\"a\":\"raw\ttab\"}", "BAD not JSON"),
     ] {
         assert_has(probe.read(payload), cause);
@@ -204,19 +204,19 @@ fn an_event_reads_the_same_whatever_came_before_it() {
             let row = seasoned.read(&event);
             assert_eq!(row, probe(FIELDS).read(&event), "{context}");
             if str::from_utf8(&event).is_ok() {
-                let parsed = serde_json::from_slice::<Value>(&event);
+                let values = serde_json::Deserializer::from_slice(&event).into_iter();
+                let parsed = values.collect::<Result<Vec<Value>, _>>();
                 if parsed
                     .as_ref()
                     .is_err_and(|error| error.to_string().starts_with("number out of range"))
                 {
                     continue;
                 }
-                assert_eq!(
-                    row.starts_with("BAD"),
-                    !parsed.as_ref().is_ok_and(Value::is_object),
-                    "{context}"
-                );
-                if let Some(text) = parsed.ok().as_ref().and_then(|event| event.get("b")?.as_str())
+                let objects = parsed.unwrap_or_default();
+                let is_sound = !objects.is_empty() && objects.iter().all(Value::is_object);
+                assert_eq!(row.contains("BAD"), !is_sound, "{context}");
+                if let [event] = &objects[..]
+                    && let Some(text) = event["b"].as_str()
                 {
                     assert_eq!(row.split('|').nth(1), Some(text), "{context}");
                 }

@@ -3,17 +3,24 @@
 mod avro;
 mod avro_reference;
 mod confluent;
+mod declared;
 mod describe;
 mod editions;
+mod elements;
 mod encode;
+mod init;
 mod input;
 mod json;
+mod keys;
+mod paths;
 mod protobuf;
 mod protobuf_reference;
 mod references;
 mod registry;
 mod rules;
+mod serializers;
 mod server;
+mod spellings;
 mod unknown_ids;
 mod values;
 

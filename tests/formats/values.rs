@@ -64,7 +64,7 @@ fn what_has_one_meaning_is_accepted() {
 fn what_has_two_meanings_or_none_is_refused_with_its_cause() {
     for (type_name, raw, cause) in [
         ("int", Raw::Number(b"42.5"), "!42.5 is not an integer"),
-        ("int", Raw::Text(b""), "!\"\" is not an integer"),
+        ("int", Raw::Text(b" "), "!\" \" is not an integer"),
         ("int", Raw::Number(b"9223372036854775808"), "does not fit a 64-bit int"),
         ("int", Raw::Number(b"1e999999999999999999999"), "does not fit a 64-bit int"),
         ("int", Raw::Double(f64::INFINITY), "is not an integer"),
@@ -159,6 +159,10 @@ fn times_read_as_a_calendar_library_reads_them() {
         .into_bytes();
         if random.u8(..4) == 0 {
             text = crate::damaged(&text, b"0:-/ Z.x\xff", &mut random);
+        }
+        // These are null, or spellings that the library lacks.
+        if text.is_empty() || text.contains(&b' ') {
+            continue;
         }
         let expected = jiff::fmt::temporal::DateTimeParser::new().parse_timestamp(&text).ok();
         let expected =

@@ -1,7 +1,12 @@
 //! `check` finds what would hurt, and writes nothing.
 
+use serde_json::json;
+
 use crate::on_databases;
-use crate::support::{Config, Database, Engine, Setup, Topic, USAGE, setting, unique_name, usage};
+use crate::support::{
+    Config, Database, Engine, Event, Setup, Topic, USAGE, assert_contains, setting, unique_name,
+    usage,
+};
 
 on_databases!([postgres Postgres, mysql Mysql, mariadb Mariadb, sqlite Sqlite]:
     a_sound_setup_passes_and_is_left_as_it_was,
@@ -83,6 +88,57 @@ fn mistakes_about_the_events_are_named() {
         .exits(1)
         .says(&["another partition"]);
     check("streams.events.topic = 'no-such-topic'").exits(1).says(&["does not exist"]);
+}
+
+#[test]
+fn digits_that_a_scale_would_cut_are_warned_of() {
+    let setup = Setup::new(Engine::Sqlite, 1, USAGE);
+    let call = |bytes| json!({"at": 1_709_251_200_000_i64, "customer": "a", "bytes": bytes});
+    setup.topic.send(["0.5", "0.0625"].map(|bytes| Event::json(call(bytes))));
+    let check = |scale| {
+        let config =
+            setup.config.with(&format!("streams.events.fields.bytes = 'decimal(9,{scale})'"));
+        config.run(&["check", "--json"]).exits(0).json().to_string()
+    };
+    assert_contains(&check(2), "rounds away digits in 1 of 2 events, as in 0.0625");
+    assert!(!check(4).contains("rounds away"));
+}
+
+#[test]
+fn every_topic_of_a_stream_is_tried() {
+    let setup = Setup::new(Engine::Sqlite, 1, USAGE);
+    setup.send(10);
+    let second = Topic::new(&setting("KAFKA"), 1);
+    let call = |bytes| json!({"at": 1_709_251_200_000_i64, "customer": "a", "bytes": bytes, "plan": "free"});
+    second.send([Event::json(json!([call("1"), call("many")]))]);
+    let (first, second) = (&setup.topic.name, &second.name);
+    let config = setup.config.without(&["streams", "events", "topic"]).with(&format!(
+        "streams.events.topics = ['no-such-topic', '{first}', '{second}']
+         streams.events.fields.plan = 'text?'
+         streams.events.fields.region = 'text?'"
+    ));
+    let findings = config.run(&["check", "--json"]).exits(1).json().to_string();
+    assert!(!findings.contains("plan is absent"), "{findings}");
+    config.run(&["check"]).exits(1).says(&[
+        "no-such-topic does not exist",
+        &format!("daily on {first}: of 10 sampled events, 10 would be counted"),
+        &format!(
+            "daily on {second}: 50.0% would be rejected, as at partition 0, offset 0, element 1"
+        ),
+        "region is absent or null in all 12 events",
+    ]);
+}
+
+#[test]
+fn a_computed_identity_is_looked_for_on_other_partitions() {
+    let setup = Setup::new(Engine::Sqlite, 2, USAGE);
+    let call = |customer| json!({"at": 1_709_251_200_000_i64, "customer": customer, "bytes": 1});
+    setup.topic.send([Event::json(call("a")).partition(0), Event::json(call("A")).partition(1)]);
+    let config = setup.config.with(
+        "streams.events.fields.name = { expr = 'upper(customer)' }
+         rollups.daily.repeats = { by = ['name'], window = '1s', partitioned = true }",
+    );
+    config.run(&["check"]).exits(1).says(&["another partition"]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::Stdio;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Config, Engine, Setup, Topic, USAGE, assert_contains, setting, usage};
 
@@ -106,4 +106,177 @@ fn produce_fails_on_what_kafka_does_not_take() {
     };
     produce(&*name).says(&["line 1", "did not confirm", "too large"]);
     produce("no-such-topic").says(&["no-such-topic does not exist"]);
+}
+
+/// Of each row of the first rollup, these columns.
+fn previewed(config: &Config, options: &[&str], columns: &[&str]) -> Vec<String> {
+    let arguments = [&["preview", "events", "events.jsonl", "--json"], options].concat();
+    let preview = config.run(&arguments).exits(0).json();
+    let rows = preview["rollups"][0]["rows"].as_array().unwrap().iter();
+    let text = |row: &Value| Vec::from_iter(columns.iter().map(|it| row[it].to_string())).join(" ");
+    rows.map(|row| text(row).replace('"', "")).collect()
+}
+
+fn call(customer: &str, bytes: impl Into<Value>) -> Value {
+    json!({"at": 1_709_251_200_000_i64, "customer": customer, "bytes": bytes.into()})
+}
+
+#[test]
+fn every_layout_of_a_file_gives_the_same_events() {
+    let Setup { config, database, topic } = Setup::new(Engine::Sqlite, 2, USAGE);
+    let [a, b, c] = [call("a", 1), call("b", 2), call("a", 4)];
+    for file in [
+        json!([a, b, c]).to_string(),
+        format!("{:#}", json!([a, b, c])),
+        format!("{a:#}\n{b:#}\n{c:#}\n"),
+        format!("{}\n[]\n{c}\n", json!([a, b])),
+    ] {
+        save(&config, &file);
+        for options in [&[][..], &["--key", "customer"]] {
+            assert_eq!(
+                previewed(&config, options, &["customer", "total"]),
+                ["a 5", "b 2"],
+                "{file}"
+            );
+        }
+        config
+            .run(&["produce", "events", "events.jsonl", "--key", "customer"])
+            .exits(0)
+            .says(&["3 events"]);
+    }
+    assert_eq!(published(&topic), 12);
+    config.catch_up();
+    assert_eq!(database.number("SELECT sum(total) FROM daily"), 28);
+}
+
+#[test]
+fn a_bad_event_is_named_by_its_place_in_the_file() {
+    let Setup { config, topic, .. } = Setup::new(Engine::Sqlite, 1, USAGE);
+    let (good, bad) = (call("a", 1), call("a", "many"));
+    save(&config, &format!("{}\n{}\n{bad}", json!([good, good, good]), json!([good, bad, 7])));
+    for options in [&[][..], &["--key", "customer"]] {
+        config.run(&[&["preview", "events", "events.jsonl"], options].concat()).exits(0).says(&[
+            "7 read, 4 counted, 0 filtered, 3 rejected",
+            "line 2, element 1: field bytes",
+            "line 2, element 2: not a JSON object",
+            "line 3: field bytes",
+        ]);
+    }
+    let produce = || config.run(&["produce", "events", "events.jsonl"]).exits(1);
+    produce().says(&["line 2, element 2", "nothing was published"]);
+
+    save(&config, &format!("{:#}", json!([good, bad, 7])));
+    config
+        .run(&["preview", "events", "events.jsonl"])
+        .exits(0)
+        .says(&["rejected event 2: field bytes"]);
+    produce().says(&["event 3: not a JSON object", "nothing was published"]);
+    assert_eq!(published(&topic), 0);
+}
+
+#[test]
+fn preview_unnests_in_every_format() {
+    let config = Config::new(USAGE).with(
+        "streams.events.topic = 't'
+         streams.events.unnest = 'parts'
+         streams.events.fields.bytes = { type = 'int', from = 'parts[]' }",
+    );
+    let avro = r#"{"type": "record", "name": "Call", "fields": [{"name": "at", "type": "long"},
+        {"name": "customer", "type": "string"},
+        {"name": "parts", "type": {"type": "array", "items": "string"}}]}"#;
+    let protobuf = "syntax = 'proto3';
+        message Call { int64 at = 1; string customer = 2; repeated string parts = 3; }";
+    let event =
+        |parts: &[&str]| json!({"at": 1_709_251_200_000_i64, "customer": "a", "parts": parts});
+    save(&config, &format!("{}\n{}\n", event(&[]), event(&["1", "many", "2"])));
+    for (format, file, schema) in
+        [("json", "", ""), ("avro", "call.avsc", avro), ("protobuf", "call.proto", protobuf)]
+    {
+        let mut config = config.with(&format!("streams.events.format = '{format}'"));
+        if !file.is_empty() {
+            std::fs::write(config.folder().join(file), schema).unwrap();
+            config = config.with(&format!("streams.events.schemas = ['{file}']"));
+        }
+        let preview = config.run(&["preview", "events", "events.jsonl"]).exits(0);
+        preview.says(&["4 read, 2 counted, 1 filtered, 1 rejected", "line 2, element 1"]);
+    }
+    let keyed = config.run(&["preview", "events", "events.jsonl", "--key", "bytes"]);
+    keyed.exits(2).says(&["a record has one key"]);
+}
+
+#[test]
+fn one_of_several_topics_is_chosen_by_name() {
+    let Setup { config, topic: first, .. } = Setup::new(Engine::Sqlite, 1, USAGE);
+    let second = Topic::new(&setting("KAFKA"), 1);
+    let config = config.without(&["streams", "events", "topic"]).with(&format!(
+        "streams.events.topics = ['{}', '{}']
+         streams.events.fields.customer = {{ type = 'text', from = '$topic' }}",
+        first.name, second.name,
+    ));
+    save(&config, &call("a", 1).to_string());
+    assert_eq!(previewed(&config, &[], &["customer"]), [first.name.as_str()]);
+    assert_eq!(
+        previewed(&config, &["--topic", &second.name], &["customer"]),
+        [second.name.as_str()]
+    );
+
+    let produce =
+        |options: &[&str]| config.run(&[&["produce", "events", "events.jsonl"], options].concat());
+    produce(&[]).exits(2).says(&["several topics", "--topic", &second.name]);
+    produce(&["--topic", "other"]).exits(2).says(&["unknown topic"]);
+    produce(&["--topic", &second.name]).exits(0);
+    assert_eq!([published(&first), published(&second)], [0, 1]);
+}
+
+#[test]
+fn a_key_is_written_as_the_stream_reads_it() {
+    let avro = r#"{"type": "record", "name": "Key", "fields": [{"name": "id", "type": "long"}]}"#;
+    for (settings, source, key) in [
+        ("key_format = 'int'", "$key", "user.id"),
+        ("key_format = 'json'", "$key", "user.id"),
+        ("key_format = 'json'", "$key.account.number", "user.id"),
+        ("key_format = 'json'", "$key.id", "user"),
+        ("key_format = 'avro'\nkey_schemas = ['key.avsc']", "$key.id", "user"),
+        ("key_format = 'protobuf'\nkey_schemas = ['key.proto']", "$key.id", "user.id"),
+    ] {
+        let Setup { config, database, topic: _topic } = Setup::new(Engine::Sqlite, 1, USAGE);
+        let config = config.with(&format!(
+            "[streams.events]\n{settings}\nfields.bytes = {{ type = 'int', from = '{source}' }}"
+        ));
+        std::fs::write(config.folder().join("key.avsc"), avro).unwrap();
+        std::fs::write(
+            config.folder().join("key.proto"),
+            "syntax = 'proto3'; message Key { int64 id = 1; }",
+        )
+        .unwrap();
+        save(&config, r#"{"at": 1709251200000, "customer": "a", "user": {"id": 42}}"#);
+        assert_eq!(previewed(&config, &["--key", key], &["total"]), ["42"], "{settings}");
+        config.run(&["produce", "events", "events.jsonl", "--key", key]).exits(0);
+        config.catch_up();
+        assert_eq!(database.number("SELECT sum(total) FROM daily"), 42, "{settings}");
+    }
+}
+
+#[test]
+fn preview_warns_of_a_field_that_no_event_has_and_of_digits_that_are_rounded_away() {
+    let config = Config::new(USAGE).with(
+        "streams.events.topic = 't'
+         streams.events.fields.bytes = 'decimal(10,2)'
+         streams.events.fields.client = { type = 'text', from = 'custmer', default = '' }
+         streams.events.fields.account = { type = 'text?', from = '$key' }
+         streams.events.fields.twice = { expr = 'bytes * 2' }",
+    );
+    save(&config, &json!([call("a", "1.50"), call("a", "0.125"), call("a", 1.8e-7)]).to_string());
+    config.run(&["preview", "events", "events.jsonl"]).exits(0).says(&[
+        "client is absent or null in all 3 events; the events have `customer`",
+        "--key takes them from a field",
+        "rounds away digits in 2 of 3 events, as in 0.00000018; decimal(16,8) keeps them",
+    ]);
+    let mended = config.with("streams.events.fields.bytes = 'decimal(16,8)'");
+    let preview = mended.run(&["preview", "events", "events.jsonl", "--key", "customer", "--json"]);
+    let warnings = preview.exits(0).json()["warnings"].take();
+    assert_eq!(
+        Vec::from_iter(warnings.as_array().unwrap().iter().map(|it| &it["field"])),
+        ["client"]
+    );
 }
