@@ -183,10 +183,14 @@ impl Args {
     fn local_schemas(&self) -> Result<Option<Encoding>> {
         let Some(first) = self.schemas.first() else { return Ok(None) };
         let is_proto = first.extension().is_some_and(|extension| extension == "proto");
+        if !is_proto && self.message.is_some() {
+            return Err(Error::usage("--message is only for .proto files"));
+        }
         let format = if is_proto { Format::Protobuf } else { Format::Avro };
-        Encoding::load(format, &self.schemas, self.message.as_deref())
-            .map(Some)
-            .map_err(Error::usage)
+        Encoding::load(format, &self.schemas, self.message.as_deref()).map(Some).map_err(|cause| {
+            // The user has flags, and no configuration yet.
+            Error::usage(cause.replace("`message`", "--message").replace("`schemas`", "--schema"))
+        })
     }
 }
 

@@ -166,12 +166,24 @@ fn ids_positions_and_codes_are_not_summed() {
         json!({
             "orderid": n * 7, "shop": n % 3, "status_code": 200, "offset": n * 90, "version": 2,
             "zip": "01234", "invoice": 5_000 + n, "lat": 52.5, "user_count": n, "widgets": n % 4,
+            "cipher": 4_865 + n % 2, "specversion": "1.0", "ship_dt": 19_800 + n % 2,
         })
     })
     .has(&["total_user_count = \"sum(user_count)\"\ntotal_widgets = \"sum(widgets)\"\n"])
-    .has(&["count(*)\"\ntotal_user_count", "widgets = \"int\" # its name does not say"])
-    .lacks(&["sum(invoice)", "sum(shop)", "avg("])
+    .has(&["count(*)\"\ntotal_user_count", "# cipher = \"int\""])
+    .lacks(&[
+        "sum(invoice)",
+        "sum(shop)",
+        "sum(cipher)",
+        "sum(specversion)",
+        "sum(ship_dt)",
+        "avg(",
+    ])
     .counts(&[24]);
+    of(|n| json!({"q": n % 7, "v": 1, "invoice": 5_000 + n}))
+        .has(&["sum(q)", "q = \"int\" # its name does not say"])
+        .lacks(&["sum(v)", "sum(invoice)"])
+        .counts(&[24]);
 }
 
 #[test]

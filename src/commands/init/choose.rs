@@ -36,6 +36,7 @@ pub fn choose(mut events: Events<'_>, partitions: usize) -> Choice {
         times::refine(
             profile,
             &events.records,
+            events.format,
             operation.is_some() && envelope::is_column(profile),
         );
         match numbers::refine(profile, events.format) {
@@ -50,6 +51,10 @@ pub fn choose(mut events: Events<'_>, partitions: usize) -> Choice {
             None => others.push(at),
         }
     }
+    let has_sums = numbers.iter().any(|(_, quantity)| *quantity <= Quantity::Count);
+    numbers.retain(|(at, quantity)| {
+        *quantity != Quantity::Unnamed || !has_sums && events.profiles[*at].distinct() > 1
+    });
     numbers.sort_by_key(|(at, quantity)| (events.profiles[*at].is_sparse(), *quantity));
     numbers.truncate(MAX_NUMBERS);
 

@@ -74,7 +74,7 @@ pub fn unused(choice: &Choice, names: &[String], only_elements: bool) -> String 
         text += &format!("# and {} more\n", unused.len() - MAX_UNUSED_LISTED);
     }
     if !outside.is_empty() {
-        text += &format!("# Also left out: {} values that are {OUTSIDE_THE_ROW}.\n", outside.len());
+        text += &format!("# Also left out: what is {OUTSIDE_THE_ROW}.\n");
     }
     text
 }

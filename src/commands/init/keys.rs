@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::profile::{Events, Profile, is_nearly_all};
-use super::words::{OWNER, PERSON, POSITION, PROSE, THING};
+use super::words::{OUTCOME, OWNER, PERSON, POSITION, PROSE, THING};
 use crate::core::value::{FieldType, Root};
 
 const MAX_KEY_BYTES: usize = 200;
@@ -19,6 +19,7 @@ enum Meaning {
     Owner,
     RecordKey,
     Thing,
+    Outcome,
     Label,
     Code,
     Flag,
@@ -71,7 +72,10 @@ pub fn is_label(profile: &Profile) -> bool {
 
 fn meaning_of(profile: &Profile, events: &Events<'_>) -> Option<Meaning> {
     let name = &profile.name;
-    let is_unfit = name.ends_in(PROSE) || name.ends_in(POSITION) || name.has("version specversion");
+    let is_unfit = name.ends_in(PROSE)
+        || name.is_within("body") && name.ends_in("value")
+        || name.ends_in(POSITION)
+        || name.has("version specversion");
     if !is_label(profile) || profile.is_sparse() || is_unfit {
         return None;
     }
@@ -87,6 +91,7 @@ fn meaning_of(profile: &Profile, events: &Events<'_>) -> Option<Meaning> {
         _ if recurs && profile.is_record_key(&events.records) && is_few => Meaning::RecordKey,
         _ if name.stands_for(THING) && (is_few || recurs && !name.is("event_id")) => Meaning::Thing,
         _ if !is_few => return None,
+        _ if name.has(OUTCOME) => Meaning::Outcome,
         FieldType::Text if !name.is_id() => Meaning::Label,
         FieldType::Bool => Meaning::Flag,
         _ => Meaning::Code,

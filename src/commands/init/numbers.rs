@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::profile::{Profile, is_nearly_all};
-use super::words::{LABEL, LEVEL, MONEY, OWNER, PERSON, POSITION, QUANTITY, THING, WAIT};
+use super::words::{LABEL, LEVEL, MONEY, OWNER, PERSON, POSITION, QUANTITY, THING, TIME, WAIT};
 use crate::core::decode::{ANY_DECIMAL, Format};
 use crate::core::value::{FieldType, Root};
 
@@ -22,7 +22,7 @@ pub enum Quantity {
     Wait,
     /// It means nothing when it is added up.
     Level,
-    /// Nothing speaks against a sum.
+    /// It may as well be a code, so it is summed only where nothing else is.
     Unnamed,
 }
 
@@ -94,7 +94,8 @@ fn quantity_of(profile: &Profile, places: usize) -> Option<Quantity> {
         _ if name.has(LEVEL) && !name.ends_in(QUANTITY) => Quantity::Level,
         _ if name.has(WAIT) => Quantity::Wait,
         _ if name.has(QUANTITY) => Quantity::Count,
-        _ if name.has(LABEL) || name.has(POSITION) => return None,
+        _ if name.has(LABEL) || name.has(POSITION) || name.ends_in(TIME) => return None,
+        _ if name.is_plural() => Quantity::Count,
         _ if places == 0 && (is_entity || looks_like_ids(profile)) => return None,
         _ => Quantity::Unnamed,
     })

@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 
 use super::profile::{Profile, is_blank, is_nearly_all, median};
 use super::words::{MONEY, POSITION, QUANTITY, TIME};
-use crate::core::decode::OwnedRecord;
+use crate::core::decode::{Format, OwnedRecord};
 use crate::core::value::{Field, FieldType, MICROS_PER_DAY, TimeUnit, Value, check_time_format};
 
 const MINUTE_US: i64 = 60_000_000;
@@ -54,15 +54,22 @@ const ODD_ZONES: [(i64, &str); 6] = [
 ];
 
 /// Makes it a timestamp if it is one. Debezium writes a column's time as a wall clock.
-pub fn refine(profile: &mut Profile, records: &[&OwnedRecord], is_debezium_column: bool) {
+pub fn refine(
+    profile: &mut Profile,
+    records: &[&OwnedRecord],
+    format: Format,
+    is_debezium_column: bool,
+) {
     let field = match profile.field.field_type {
         FieldType::Bool => None,
         FieldType::Timestamp(_) => Some(profile.field.clone()),
         _ => as_number(profile, records).or_else(|| as_text(profile, records)),
     };
     let Some(mut field) = field else { return };
-    let is_number = field.field_type != FieldType::Timestamp(None)
-        || profile.field.field_type == field.field_type && !profile.leaf.needs_time_zone;
+    // In JSON, a time that needed no guess is MongoDB's, which is an instant.
+    let is_typed = profile.field.field_type == field.field_type && format != Format::Json;
+    let is_number =
+        field.field_type != FieldType::Timestamp(None) || is_typed && !profile.leaf.needs_time_zone;
     field.is_local = is_debezium_column && is_number;
     if field.is_local || profile.leaf.needs_time_zone {
         field.time_zone = Some(TimeZone::UTC);
@@ -116,7 +123,7 @@ fn as_number(profile: &Profile, records: &[&OwnedRecord]) -> Option<Field> {
     let is_near = || distance(profile, &field, records).is_some_and(|it| it < 30 * MICROS_PER_DAY);
     let is_time = match unit {
         _ if name.is_id() || name.ends_in(MONEY) || name.ends_in(QUANTITY) => false,
-        TimeUnit::Days => name.ends_in("date day on dob birthday") && !name.has("per"),
+        TimeUnit::Days => name.ends_in("date dt day on dob birthday") && !name.has("per"),
         _ => name.has(TIME) || !name.has(POSITION) && is_near(),
     };
     (is_time && fits(profile, &field)).then_some(field)

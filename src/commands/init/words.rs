@@ -19,20 +19,23 @@ pub const THING: &str = "service host hostname route endpoint path model sku pro
 /// There are too many of these for a row each.
 pub const PERSON: &str = "user visitor session ip addr address anonymous distinct email client \
     member player buyer";
-pub const PROSE: &str = "message msg note notes comment description body text title agent referer \
+/// How an event turned out.
+pub const OUTCOME: &str = "status level severity result outcome";
+pub const PROSE: &str = "message msg note notes comment description body title agent referer \
     referrer query stack trace exception password secret";
 /// Numbers that name a kind of thing.
 pub const LABEL: &str = "status code type kind level severity priority version port zip zipcode \
-    postcode phone year month day hour weekday category class state flag mode tier errno";
+    postcode phone year month day hour weekday category class state flag mode tier errno \
+    flags specversion protocol asn suite last4 pin width height";
 /// Numbers that name a place in a log, a sequence or the world.
 pub const POSITION: &str = "pos position offset lsn scn seq sequence seqno index idx partition \
-    row line rank revision rev epoch generation serial xmin gtid thread nonce checksum crc lat \
+    row line rank revision rev epoch generation serial xmin xoffset gtid thread nonce checksum crc lat \
     lon lng latitude longitude x y";
 pub const MONEY: &str = "amount price cost costs revenue fee fees tax vat charge discount spend \
     subtotal payment refund profit tip shipping gross usd eur gbp";
 pub const QUANTITY: &str = "count qty quantity tokens bytes size length units items total cents \
     credits points clicks views impressions requests calls hits errors retries rows weight volume \
-    distance kwh usage value sum num";
+    distance kwh usage value sum num used consumed";
 pub const WAIT: &str = "latency duration elapsed took delay time rtt ms millis us ns";
 pub const LEVEL: &str = "temperature temp humidity pressure ratio rate score rating percent pct \
     percentage age balance speed voltage battery cpu load limit ttl timeout avg average mean min \
@@ -91,6 +94,13 @@ impl Name {
     pub fn is_id(&self) -> bool {
         let is_joined = |word: &String| word.ends_with("id") && !is_in(word, NOT_IDS);
         self.ends_in(ID) || self.has("id") || self.words.last().is_some_and(is_joined)
+    }
+
+    /// As `seats` and `gb_hours` are, which count something.
+    pub fn is_plural(&self) -> bool {
+        let is_plural =
+            |word: &str| word.ends_with('s') && !word.ends_with("ss") && !word.ends_with("us");
+        self.words.last().is_some_and(|word| word.len() > 3 && is_plural(word))
     }
 
     pub fn is_money(&self) -> bool {
