@@ -21,9 +21,12 @@ pub trait Schemas {
     fn is_awaited(&self, topic: &str, id: SchemaId) -> bool;
 }
 
+/// A stream's, by topic.
+pub type Folders = BTreeMap<Arc<str>, Folder>;
+
 pub struct Feed {
-    /// By stream and topic.
-    pub folders: Vec<BTreeMap<Arc<str>, Folder>>,
+    /// By stream.
+    pub folders: Vec<Folders>,
     /// By rollup.
     pub streams: Vec<usize>,
     pub schemas: Box<dyn Schemas>,

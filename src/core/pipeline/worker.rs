@@ -5,7 +5,7 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::feed::{Feed, Schemas};
+use super::feed::{Feed, Folders, Schemas};
 use super::fetched::Fetched;
 use super::job::{Job, Loaded, Outcome, Reply, Ticket};
 use super::pacer::{Footprint, Pacer};
@@ -15,7 +15,6 @@ use super::watermarks::Watermarks;
 use super::{Now, Settings};
 use crate::core::budget::Budget;
 use crate::core::decode::Record;
-use crate::core::fold::Folder;
 use crate::core::progress::{LogId, PartitionId};
 use crate::core::rollup::{RepeatMemory, Shape};
 
@@ -64,7 +63,7 @@ impl Worker {
     /// `streams`.
     pub fn new(
         settings: Settings,
-        streams: Vec<(BTreeMap<Arc<str>, Folder>, Vec<Arc<Shape>>)>,
+        streams: Vec<(Folders, Vec<Arc<Shape>>)>,
         schemas: Box<dyn Schemas>,
         repeat_budget: Arc<Budget>,
         now: Instant,

@@ -154,7 +154,7 @@ impl Definition {
             let Some(now) = self.fields.get(name) else { continue };
             // A computed key that was null was rejected, unless something else uses it.
             let in_where = stored.where_fields.contains(name);
-            if !now.mends(was, in_where) && !(stored.is_only_a_key(name) && now.adds_default(was)) {
+            if !(now.mends(was, in_where) || stored.is_only_a_key(name) && now.adds_default(was)) {
                 change.compare(&format!("field {name}"), was, now);
                 change.reshapes_table |= now.field_type != was.field_type;
                 change.refilters |= in_where || *name == stored.time;

@@ -135,14 +135,13 @@ fn split_root(text: &str) -> Result<(Root, &str), Problem> {
     let known = ROOTS.iter().find(|(known, _)| *known == name);
     known.map(|(_, root)| (*root, rest)).ok_or_else(|| {
         let problem = Problem::unknown("source", name, ROOTS.map(|(name, _)| name));
-        let help = match name {
-            "$" => "leave out the `$.`: a path begins with the event's own key".into(),
-            _ => format!(
-                "{} For a key of that name, write '\"{name:.100}\"'",
-                problem.help.as_deref().unwrap_or_default().trim_end_matches('.')
-            ),
+        let quoted = format!("for a key of that name, write '\"{name:.100}\"'");
+        let help = match &problem.help {
+            _ if name == "$" => "leave out the `$.`: a path begins with the event's own key".into(),
+            Some(help) => format!("{quoted}; otherwise {help}"),
+            None => quoted,
         };
-        problem.help(help.replace("` For", "`. For"))
+        problem.help(help)
     })
 }
 

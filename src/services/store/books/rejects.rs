@@ -195,7 +195,8 @@ pub async fn open_after(
         let add = |mut row: Fields| {
             let offset = row.int()?;
             let at = page.partition_point(|open| open.record.offset < offset);
-            Ok(page[at].elements.push((row.maybe_int()?.map(|it| it as u16), row.maybe_flag()?)))
+            page[at].elements.push((row.maybe_int()?.map(|it| it as u16), row.maybe_flag()?));
+            Ok(())
         };
         let columns = [("\"offset\"", Int), (element(tx), Int), ("is_repeat", Bool)];
         return tx.for_each(&columns, &rest, &[Datum::text(rollup)], add).await.map(|()| page);
