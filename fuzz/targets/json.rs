@@ -9,10 +9,13 @@ thread_local! {
 }
 
 // The input is a record, and so is each of its lines. One that follows others must read as it does
-// when it comes first.
-libfuzzer_sys::fuzz_target!(|events: &[u8]| {
-    let events = || events.split(|byte| *byte == b'\n').take(4).chain([events]);
+// when it comes first. New decoders take long to make, so only some inputs are tried for that.
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let events = || input.split(|byte| *byte == b'\n').take(4).chain([input]);
     SUBJECT.with_borrow_mut(|subject| {
+        if !input.len().is_multiple_of(16) {
+            return drop(subject.check(input));
+        }
         let alone = events().map(|event| {
             subject.forget();
             subject.check(event)

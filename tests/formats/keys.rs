@@ -66,3 +66,15 @@ fn a_key_format_and_its_schemas_must_agree() {
     assert_has(refusal("key_format = 'avro'"), "`key_schemas`");
     assert_has(refusal("key_schemas = ['order.avsc']"), "set `key_format`");
 }
+
+#[test]
+fn a_damaged_key_costs_the_payload_no_value_and_no_element() {
+    for key_format in ["text", "json"] {
+        let settings = format!("key_format = '{key_format}'\nunnest = 'items'");
+        let declared = fields("text items[].sku, text labels.a, int $key.id");
+        let mut stream = Declared::new("json", &settings, &declared);
+        let mut record = stream.record(r#"{"labels.a": "x", "items": [{"sku": "pen"}]}"#);
+        record.key = Some(br#"{"id": 4"#.into());
+        assert_has(stream.probe.read_record(&record), "pen|x|!");
+    }
+}

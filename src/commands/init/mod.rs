@@ -1,6 +1,6 @@
 //! From a sample of a topic to a first configuration.
 //!
-//! `survey` lists the values that events hold, `probe` reads each into a `Profile`, and `numbers`
+//! `inventory` lists the values that events hold, `probe` reads each into a `Profile`, and `numbers`
 //! and `times` settle its type. `choose` then gives each a use, and `write` prints the outcome.
 
 mod advice;
@@ -8,6 +8,7 @@ mod choose;
 mod declaration;
 mod envelope;
 mod event_time;
+mod inventory;
 mod keys;
 mod numbers;
 mod probe;
@@ -15,7 +16,6 @@ mod profile;
 mod repeats;
 mod services;
 mod spelling;
-mod survey;
 mod times;
 mod words;
 mod write;
@@ -31,7 +31,7 @@ use crate::core::value::{Path, Root, Step};
 use crate::error::Result;
 use crate::services::registry::Registry;
 use choose::Choice;
-use survey::Survey;
+use inventory::Inventory;
 
 /// Each costs a pass over the sample.
 const MAX_ARRAYS_TRIED: usize = 4;
@@ -54,20 +54,21 @@ pub async fn draft(
     local: Option<&Encoding>,
     registry: Option<&Registry>,
 ) -> Result<String> {
-    let mut survey = Survey::of(topic, records, local, registry).await?;
-    let choose = |survey: &mut Survey, unnest| {
-        probe::read(survey, unnest).map(|events| choose::choose(events, topic.partitions))
+    let mut inventory = Inventory::of(topic, records, local, registry).await?;
+    let choose = |inventory: &mut Inventory, unnest| {
+        probe::read(inventory, unnest).map(|events| choose::choose(events, topic.partitions))
     };
-    let whole = choose(&mut survey, None)
+    let whole = choose(&mut inventory, None)
         .map_err(|cause| advice::unreadable(topic, registry.is_some(), cause))?;
-    let arrays = arrays_of_objects(&survey.leaves).into_iter().take(MAX_ARRAYS_TRIED);
-    let elements = arrays.flat_map(|it| choose(&mut survey, Some(it))).find(Choice::uses_elements);
+    let arrays = arrays_of_objects(&inventory.leaves).into_iter().take(MAX_ARRAYS_TRIED);
+    let elements =
+        arrays.flat_map(|it| choose(&mut inventory, Some(it))).find(Choice::uses_elements);
     let choices = match elements {
         // The record only carries a batch of events.
         Some(batch) if batch.has_time_in_elements() && whole.is_only_wrapping() => vec![batch],
         _ => [whole].into_iter().chain(elements).collect(),
     };
-    Ok(write::streams(topic, &survey, &choices))
+    Ok(write::streams(topic, &inventory, &choices))
 }
 
 /// The paths of their elements, from those with the most members.

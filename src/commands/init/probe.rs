@@ -5,8 +5,8 @@ use std::sync::Arc;
 use compact_str::{CompactString, ToCompactString};
 use jiff::tz::TimeZone;
 
+use super::inventory::{Inventory, merged};
 use super::profile::{Events, Profile, UNREADABLE, is_nearly_all};
-use super::survey::{Survey, merged};
 use crate::core::decode::{ANY_DECIMAL, Decoder, Encoding, Json, Leaf, Undecoded, describe_json};
 use crate::core::value::{Field, FieldType, MAX_FIELDS, Path, Root, Row, Value};
 
@@ -17,28 +17,28 @@ const PROBES: [FieldType; 4] =
 const MAX_EVENTS: usize = 10_000;
 const MAX_TEXT_DEPTH: usize = 3;
 
-/// Leaves that are found in JSON inside text join the survey. If there is no event, the error has
+/// Leaves that are found in JSON inside text join the inventory. If there is no event, the error has
 /// the cause of the last record that could not be decoded.
 pub fn read<'a>(
-    survey: &mut Survey<'a>,
+    inventory: &mut Inventory<'a>,
     unnest: Option<Path>,
 ) -> Result<Events<'a>, Option<String>> {
-    let encoding = Encoding { unnest, ..survey.encoding.clone() };
-    let counts = count_events(survey, &encoding)?;
-    let mut profiles = read_leaves(survey, &encoding, &counts);
+    let encoding = Encoding { unnest, ..inventory.encoding.clone() };
+    let counts = count_events(inventory, &encoding)?;
+    let mut profiles = read_leaves(inventory, &encoding, &counts);
     for _ in 0..MAX_TEXT_DEPTH {
         let inner = Vec::from_iter(profiles.iter().map(|it| (&it.leaf.path, leaves_inside(it))));
         if inner.iter().all(|(_, leaves)| leaves.is_empty()) {
             break;
         }
         for (path, leaves) in inner.into_iter().filter(|(_, leaves)| !leaves.is_empty()) {
-            let at = survey.leaves.iter().position(|leaf| leaf.path == *path);
-            at.into_iter().for_each(|at| drop(survey.leaves.splice(at..=at, leaves.clone())));
+            let at = inventory.leaves.iter().position(|leaf| leaf.path == *path);
+            at.into_iter().for_each(|at| drop(inventory.leaves.splice(at..=at, leaves.clone())));
         }
-        survey.leaves = merged(survey.leaves.drain(..));
-        profiles = read_leaves(survey, &encoding, &counts);
+        inventory.leaves = merged(inventory.leaves.drain(..));
+        profiles = read_leaves(inventory, &encoding, &counts);
     }
-    let records = survey.records.iter().zip(counts);
+    let records = inventory.records.iter().zip(counts);
     let records = records.flat_map(|(record, count)| std::iter::repeat_n(*record, count));
     Ok(Events {
         format: encoding.format,
@@ -49,11 +49,14 @@ pub fn read<'a>(
 }
 
 /// How many events of each record are looked at.
-fn count_events(survey: &Survey<'_>, encoding: &Encoding) -> Result<Vec<usize>, Option<String>> {
-    let mut decoder = Decoder::new(encoding, Arc::new([]), survey.schemas.clone());
+fn count_events(
+    inventory: &Inventory<'_>,
+    encoding: &Encoding,
+) -> Result<Vec<usize>, Option<String>> {
+    let mut decoder = Decoder::new(encoding, Arc::new([]), inventory.schemas.clone());
     let (mut row, mut last_cause) = (decoder.new_row(), None);
-    let most = MAX_EVENTS.div_ceil(survey.records.len().max(1));
-    let counts = Vec::from_iter(survey.records.iter().map(|record| {
+    let most = MAX_EVENTS.div_ceil(inventory.records.len().max(1));
+    let counts = Vec::from_iter(inventory.records.iter().map(|record| {
         let mut count = 0;
         if let Err(Undecoded::Bad(cause)) = decoder.for_each_row(*record, &mut row, |_| count += 1)
         {
@@ -64,9 +67,9 @@ fn count_events(survey: &Survey<'_>, encoding: &Encoding) -> Result<Vec<usize>, 
     if counts.iter().all(|count| *count == 0) { Err(last_cause) } else { Ok(counts) }
 }
 
-fn read_leaves(survey: &Survey<'_>, encoding: &Encoding, counts: &[usize]) -> Vec<Profile> {
+fn read_leaves(inventory: &Inventory<'_>, encoding: &Encoding, counts: &[usize]) -> Vec<Profile> {
     let unnested = encoding.unnest.as_ref().map_or(&[][..], |path| &path.steps);
-    let leaves = survey.leaves.iter().filter(|Leaf { path, .. }| {
+    let leaves = inventory.leaves.iter().filter(|Leaf { path, .. }| {
         let array = path.to_element();
         array.is_empty() || path.root == Root::Payload && unnested.starts_with(array)
     });
@@ -74,9 +77,9 @@ fn read_leaves(survey: &Survey<'_>, encoding: &Encoding, counts: &[usize]) -> Ve
     for profiles in profiles.chunks_mut(MAX_FIELDS / PROBES.len()) {
         let fields = profiles.iter().flat_map(|it| PROBES.map(|probe| field(&it.leaf, probe)));
         let fields: Arc<[Field]> = fields.collect();
-        let mut decoder = Decoder::new(encoding, fields.clone(), survey.schemas.clone());
+        let mut decoder = Decoder::new(encoding, fields.clone(), inventory.schemas.clone());
         let (mut row, mut end) = (decoder.new_row(), 0);
-        for (record, count) in survey.records.iter().zip(counts) {
+        for (record, count) in inventory.records.iter().zip(counts) {
             end += count;
             // A record can fail here for its key alone. Its values are then absent.
             let _ = decoder.for_each_row(*record, &mut row, |row| {

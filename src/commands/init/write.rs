@@ -5,12 +5,12 @@ use indexmap::IndexSet;
 use super::choose::Choice;
 use super::declaration::{self, array_of};
 use super::event_time::{WALL_CLOCK_LEAD_HOURS, is_relays};
+use super::inventory::Inventory;
 use super::numbers::Quantity;
 use super::repeats::{Partitioning, Repeats};
 use super::spelling::{
     absolute, identifier, in_sql, key, list, quoted, quoted_path, shortened, unique,
 };
-use super::survey::Survey;
 use super::{Topic, envelope};
 use crate::config::Names;
 use crate::core::decode::KeyEncoding;
@@ -18,7 +18,7 @@ use crate::core::value::Root;
 
 const MAX_LISTED: usize = 8;
 
-pub fn streams(topic: &Topic<'_>, survey: &Survey<'_>, choices: &[Choice]) -> String {
+pub fn streams(topic: &Topic<'_>, inventory: &Inventory<'_>, choices: &[Choice]) -> String {
     let (mut text, mut tables) = (String::new(), Names::of_tables());
     for (position, choice) in choices.iter().enumerate() {
         let mut stream = identifier(topic.name);
@@ -34,7 +34,7 @@ pub fn streams(topic: &Topic<'_>, survey: &Survey<'_>, choices: &[Choice]) -> St
         }
         let names = declaration::names(choice, &mut columns);
 
-        text += &format!("\n[streams.{}]\n{}", key(&stream), source(topic, survey, choice));
+        text += &format!("\n[streams.{}]\n{}", key(&stream), source(topic, inventory, choice));
         text += &time(choice, &names);
         text += &format!(
             "\n# An event that lacks a field is rejected, unless the field has a ? or a default.\n\
@@ -44,7 +44,7 @@ pub fn streams(topic: &Topic<'_>, survey: &Survey<'_>, choices: &[Choice]) -> St
             declaration::unused(choice, &names, position > 0),
         );
         if position == 0 {
-            text += &other_arrays(survey, choices);
+            text += &other_arrays(inventory, choices);
         }
         text += &format!(
             "\n# The table: a row for each bucket and key.\n[rollups.{table}]\nstream = {}\n{}",
@@ -59,14 +59,14 @@ pub fn streams(topic: &Topic<'_>, survey: &Survey<'_>, choices: &[Choice]) -> St
     text
 }
 
-fn source(topic: &Topic<'_>, survey: &Survey<'_>, choice: &Choice) -> String {
+fn source(topic: &Topic<'_>, inventory: &Inventory<'_>, choice: &Choice) -> String {
     let mut text =
-        format!("topic = {}\nformat = \"{}\"\n", quoted(topic.name), survey.encoding.format);
+        format!("topic = {}\nformat = \"{}\"\n", quoted(topic.name), inventory.encoding.format);
     if !topic.schemas.is_empty() {
         text += &format!("schemas = {}\n", list(topic.schemas.iter().map(|file| absolute(file))));
     }
     text.extend(topic.message.map(|name| format!("message = {}\n", quoted(name))));
-    match &survey.encoding.key {
+    match &inventory.encoding.key {
         KeyEncoding::Text => {}
         KeyEncoding::Int => text += "key_format = \"int\"\n",
         KeyEncoding::Structured(key) => text += &format!("key_format = \"{}\"\n", key.format),
@@ -100,9 +100,9 @@ fn time(choice: &Choice, names: &[String]) -> String {
     text
 }
 
-fn other_arrays(survey: &Survey<'_>, choices: &[Choice]) -> String {
+fn other_arrays(inventory: &Inventory<'_>, choices: &[Choice]) -> String {
     let unnested = choices.iter().find_map(|it| it.unnest.as_ref()).map_or(&[][..], |it| &it.steps);
-    let paths = survey.leaves.iter().map(|leaf| &leaf.path);
+    let paths = inventory.leaves.iter().map(|leaf| &leaf.path);
     let arrays: IndexSet<_> = paths
         .filter(|path| path.root == Root::Payload && !envelope::is_history(path))
         .filter(|path| !unnested.starts_with(path.to_element()))

@@ -103,7 +103,7 @@ impl Wanted {
     pub fn unset(&self, id: PlaceId, row: &mut Row) {
         row.unset(self.place(id).direct);
         if row.finds.is_used() {
-            row.finds.forget(|place| self.is_within(place, id));
+            row.finds.forget(self.root, |place| self.is_within(place, id));
         }
     }
 
@@ -129,7 +129,8 @@ impl Wanted {
     #[cold]
     fn fault_onward(&self, place: PlaceId, onward: Onward, cause: &str, row: &mut Row) {
         for field in members(onward.fields) {
-            row.finds.add(Origin { field, rank: u32::MAX, place }, Err(cause.into()));
+            row.finds
+                .add(Origin { field, rank: u32::MAX, place, root: self.root }, Err(cause.into()));
         }
         if onward.unnests {
             row.finds.note_unnest_fault(|| format!("{} can't be unnested: {cause}", self.unnest));

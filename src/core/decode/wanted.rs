@@ -18,6 +18,7 @@ const MAX_FREE_DOTS: usize = 7;
 const MAX_SPELLINGS: u32 = 1 << 12;
 
 pub struct Wanted {
+    pub root: Root,
     pub fields: Arc<[Field]>,
     /// The keys of each spelling, with its field.
     pub spellings: Vec<(usize, Vec<String>)>,
@@ -63,6 +64,7 @@ pub struct Reading {
 impl Wanted {
     pub fn new(fields: &Arc<[Field]>, root: Root, unnest: Option<&Path>) -> Self {
         let mut wanted = Self {
+            root,
             fields: fields.clone(),
             spellings: Vec::new(),
             unnest: unnest.map(Path::to_string).unwrap_or_default(),
@@ -106,7 +108,8 @@ impl Wanted {
             self.spellings.push((field, path.keys().map(String::from).collect()));
         }
         let end = &mut self.places[place as usize];
-        end.here.push(Reading { origin: Origin { field, rank, place }, is_direct });
+        end.here
+            .push(Reading { origin: Origin { field, rank, place, root: self.root }, is_direct });
         end.direct |= direct;
     }
 

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::{MAX_ELEMENTS, Value};
+use super::{MAX_ELEMENTS, Root, Value};
 
 /// Where a value was found.
 #[derive(Clone, Copy)]
@@ -11,8 +11,9 @@ pub struct Origin {
     pub field: usize,
     /// The lowest wins.
     pub rank: u32,
-    /// The decoder's number for that spot of the record.
+    /// The decoder's number for that spot within the record's part.
     pub place: u32,
+    pub root: Root,
 }
 
 #[derive(Default)]
@@ -100,18 +101,18 @@ impl Finds {
         self.all.iter().any(|find| find.origin.field == field)
     }
 
-    /// Forgets what the present scope has found at some places.
-    pub fn forget(&mut self, is_among: impl Fn(u32) -> bool) {
+    /// Forgets what the present scope has found at some places of one part.
+    pub fn forget(&mut self, root: Root, is_among: impl Fn(u32) -> bool) {
         let (mut next, mut kept) = (self.scope().last_find, None);
         while let Some(find) = next.map(|at| &mut self.all[at]) {
             let at = std::mem::replace(&mut next, find.previous);
-            if !is_among(find.origin.place) {
+            if find.origin.root != root || !is_among(find.origin.place) {
                 find.previous = std::mem::replace(&mut kept, at);
             }
         }
         let scope = &mut self.scopes[self.current];
         scope.last_find = kept;
-        if scope.elements.take_if(|place| is_among(*place)).is_some() {
+        if scope.elements.take_if(|place| root == Root::Payload && is_among(*place)).is_some() {
             self.events.truncate(scope.first_event);
         }
     }

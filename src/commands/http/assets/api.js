@@ -29,7 +29,7 @@
  * @property {string} topic
  * @property {number} partition
  * @property {number} offset
- * @property {number | null} [element]
+ * @property {number} [element]
  * @property {string} cause
  *
  * @typedef {object} Cause

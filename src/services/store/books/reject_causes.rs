@@ -24,6 +24,7 @@ pub struct RejectExample {
     pub partition: i64,
     pub offset: i64,
     /// If its record has several events.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub element: Option<i64>,
     pub cause: String,
 }

@@ -21,7 +21,7 @@ const TECHNICAL_HEADERS: [&str; 6] = ["__", "apicurio.", "content-type", "trace"
 type Describe = fn(&OwnedRecord, Option<&RegistrySchemas>) -> Described;
 type Described = std::result::Result<Description, Undecoded>;
 
-pub struct Survey<'a> {
+pub struct Inventory<'a> {
     /// Without tombstones.
     pub records: Vec<&'a OwnedRecord>,
     pub encoding: Encoding,
@@ -29,7 +29,7 @@ pub struct Survey<'a> {
     pub leaves: Vec<Leaf>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Inventory<'a> {
     pub async fn of(
         topic: &Topic<'_>,
         records: &'a [OwnedRecord],
