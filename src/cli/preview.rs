@@ -43,7 +43,7 @@ struct Preview {
 
 #[derive(Serialize)]
 struct Warning {
-    field: String,
+    field: Option<String>,
     message: String,
     help: Option<String>,
 }
@@ -111,15 +111,15 @@ impl Args {
         Ok((previewer.finish(), unit))
     }
 
-    fn warning(&self, field: &Field, Problem { message, help }: Problem) -> Warning {
-        let help = match field.paths() {
+    fn warning(&self, field: Option<&Field>, Problem { message, help }: Problem) -> Warning {
+        let help = match field.map_or(&[][..], Field::paths) {
             [path] if path.root == Root::Headers => Some("a file has no headers".into()),
             [path] if path.root == Root::Key && self.events.key.is_none() => {
                 Some("a file has no keys; --key takes them from a field".into())
             }
             _ => help,
         };
-        Warning { field: field.name.clone(), message, help }
+        Warning { field: field.map(|field| field.name.clone()), message, help }
     }
 }
 

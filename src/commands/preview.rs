@@ -68,7 +68,7 @@ impl Previewer {
             Encoder::new(&stream.encoding).ok().filter(|_| is_json && needs_schema(stream));
         let values = if encoder.is_some() { &stream.encoding } else { file };
         let encoding = Encoding { key, unnest: stream.encoding.unnest.clone(), ..values.clone() };
-        let mut survey = Survey::new(&stream.fields);
+        let mut survey = Survey::new(stream);
         Self {
             trial: Trial::new(&as_one_partition(stream), topic, &encoding, None),
             lens: survey.lens(topic, &encoding, None),

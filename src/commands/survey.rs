@@ -1,15 +1,16 @@
 //! Mistakes in a stream's fields that reject nothing, and so would go unnoticed: a misspelt field
-//! that may be null, and a scale that rounds digits away.
+//! that may be null, a misspelt `unnest`, and a scale that rounds digits away.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use crate::config::Stream;
 use crate::core::decode::{
     ANY_DECIMAL, Decoder, Encoding, OwnedRecord, RegistrySchemas, describe, describe_schemas,
 };
 use crate::core::problem::{Problem, nearest};
 use crate::core::value::{
-    Field, FieldSet, FieldType, Row, Value, amount, members, power_of_ten, select,
+    Field, FieldSet, FieldType, Path, Row, Value, amount, members, power_of_ten, select,
 };
 
 /// So many records of a topic are searched for a path like that of an absent field.
@@ -19,6 +20,9 @@ const MAX_PRECISION: u8 = 38;
 /// Of one stream, over any number of its topics.
 pub struct Survey {
     declared: Arc<[Field]>,
+    unnest: Option<Path>,
+    /// Those that could be decoded.
+    records: i64,
     events: i64,
     absent: FieldSet,
     /// The decimals whose scale is less than that of [`ANY_DECIMAL`].
@@ -44,13 +48,16 @@ struct Cut {
 }
 
 impl Survey {
-    pub fn new(fields: &Arc<[Field]>) -> Self {
+    pub fn new(stream: &Stream) -> Self {
+        let fields = &stream.fields;
         let is_read = |field: &Field| !field.is_computed();
         let is_narrow = |field: &Field| {
             scale_of(field.field_type).is_some_and(|scale| Some(scale) < scale_of(ANY_DECIMAL))
         };
         Self {
             declared: fields.clone(),
+            unnest: stream.encoding.unnest.clone(),
+            records: 0,
             events: 0,
             absent: select(fields, is_read),
             narrow: select(fields, |field| is_read(field) && is_narrow(field)),
@@ -79,10 +86,11 @@ impl Survey {
     /// Records that can't be decoded are passed over, since a trial tells of them.
     pub fn examine(&mut self, lens: &mut Lens, records: &[OwnedRecord]) {
         for record in records {
-            if self.absent | self.narrow == 0 {
+            if self.absent | self.narrow == 0 && self.events > 0 {
                 return;
             }
-            let _ = lens.decoder.for_each_row(record, &mut lens.row, |row| self.note(row));
+            let read = lens.decoder.for_each_row(record, &mut lens.row, |row| self.note(row));
+            self.records += i64::from(read.is_ok() && record.payload.is_some());
             if self.absent != 0 && lens.records_described < RECORDS_DESCRIBED {
                 lens.records_described += 1;
                 let leaves =
@@ -109,12 +117,30 @@ impl Survey {
         }
     }
 
-    /// Each with the field that it is about.
-    pub fn problems(&self) -> Vec<(&Field, Problem)> {
-        let absent = members(if self.events == 0 { 0 } else { self.absent });
-        let absent = absent.map(|index| &self.declared[index]).map(|it| (it, self.absence(it)));
+    /// Each with the field that it is about, if any.
+    pub fn problems(&self) -> Vec<(Option<&Field>, Problem)> {
+        if self.events == 0 {
+            let unnest = self.unnest.iter().filter(|_| self.records > 0);
+            return unnest.map(|path| (None, self.lack_of_elements(path))).collect();
+        }
+        let absent = members(self.absent).map(|index| &self.declared[index]);
         let cuts = self.cuts.iter().map(|(index, cut)| (&self.declared[*index], cut));
-        absent.chain(cuts.map(|(field, cut)| (field, self.rounding(field, cut)))).collect()
+        let cuts = cuts.map(|(field, cut)| (Some(field), self.rounding(field, cut)));
+        absent.map(|field| (Some(field), self.absence(field))).chain(cuts).collect()
+    }
+
+    fn lack_of_elements(&self, unnest: &Path) -> Problem {
+        let wanted = unnest.to_string();
+        let wanted = wanted.trim_end_matches("[]");
+        let arrays = self.known_paths.iter().filter_map(|path| Some(path.rsplit_once("[]")?.0));
+        let near = nearest(wanted, &Vec::from_iter(arrays))
+            .filter(|near| *near != wanted)
+            .map(|near| format!("the events have `{near}`"));
+        let message = format!(
+            "`unnest` finds no element of {wanted} in {}, so nothing is counted",
+            amount(self.records, "record")
+        );
+        Problem { message, help: near }
     }
 
     fn absence(&self, field: &Field) -> Problem {

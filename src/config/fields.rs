@@ -36,7 +36,13 @@ pub fn find(fields: &[Field], item: &Item<'_>) -> Result<usize, Fault> {
     let name = item.text()?;
     let names = fields.iter().map(|field| &field.name);
     let position = names.clone().position(|known| *known == name);
-    position.ok_or_else(|| item.fault(Problem::unknown("field", &name, names)))
+    position.ok_or_else(|| {
+        let problem = Problem::unknown("field", &name, names);
+        item.fault(match name.contains(['(', '|', '/']) {
+            true => problem.help("declare it among the stream's fields as NAME = { expr = \"...\" }, and write that name here"),
+            false => problem,
+        })
+    })
 }
 
 fn detailed(name: &str, table: &Table<'_>) -> Result<Field, Fault> {

@@ -280,3 +280,15 @@ fn preview_warns_of_a_field_that_no_event_has_and_of_digits_that_are_rounded_awa
         ["client"]
     );
 }
+
+#[test]
+fn preview_tells_of_a_misspelt_unnest() {
+    let config =
+        Config::new(USAGE).with("streams.events.topic = 't'\nstreams.events.unnest = 'item'");
+    save(
+        &config,
+        r#"{"at": 1709251200000, "customer": "a", "bytes": 1, "items": [{"sku": "pen"}]}"#,
+    );
+    let preview = config.run(&["preview", "events", "events.jsonl"]);
+    preview.exits(0).says(&["no element of item in 1 record", "the events have `items`"]);
+}

@@ -26,7 +26,7 @@ pub async fn try_sample(
     sample: &Sample,
     registry: Option<&Registry>,
 ) -> Result<Vec<Finding>> {
-    let mut survey = Survey::new(&stream.fields);
+    let mut survey = Survey::new(stream);
     let verdicts = try_topic(stream, &stream.topics[0], sample, registry, &mut survey).await?;
     Ok(surveyed(stream, &survey).into_iter().chain(verdicts).collect())
 }

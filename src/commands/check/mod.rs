@@ -78,7 +78,7 @@ pub async fn services(plan: &Plan, sample_size: u32) -> Result<Vec<Finding>> {
     let inspector = Inspector::new(&plan.kafka, Isolation::Committed)?;
     let mut readable_topics = Vec::new();
     'streams: for stream in plan.streams.iter().filter(|stream| !stream.rollups.is_empty()) {
-        let mut survey = Survey::new(&stream.fields);
+        let mut survey = Survey::new(stream);
         for topic in stream.topics.iter().map(|topic| &**topic) {
             let registry = registry.as_ref().map(|it| it.for_sample(topic));
             let checked = async {

@@ -243,6 +243,7 @@ fn faulty_rollups_are_refused() {
             ("bucket = '0s'", "divide a day"),
             ("time_zone = 'Asia/Seol'", "did you mean `Asia/Seoul`?"),
             ("group_by = 'shop'", "must be a list"),
+            ("group_by = ['lower(shop)']", "NAME = { expr ="),
             ("group_by = ['note']", "give the field a default"),
             ("group_by = ['weight']", "is a float"),
             ("group_by = ['shop', 'shop']", "listed twice"),
