@@ -5,6 +5,7 @@ use serde_json::Value;
 use tallyfold::core::decode::{Format, MAX_EVENT_BYTES, OwnedRecord};
 use tallyfold::core::value::Field;
 
+use crate::declared::{Declared, fields};
 use crate::{Probe, assert_has, damaged, encoding, field, record};
 
 fn probe(fields: &str) -> Probe {
@@ -223,6 +224,44 @@ fn an_event_reads_the_same_whatever_came_before_it() {
             }
         }
     }
+}
+
+/// An object whose `list` mostly has objects of these templates.
+fn with_list(templates: &[String], random: &mut Rng) -> String {
+    let elements = Vec::from_iter((0..random.u8(..5)).map(|_| match random.u8(..8) {
+        0 => "@".into(),
+        1 => with_list(&templates[..1], random).replacen("list", "b", 1),
+        _ => random.choice(templates).unwrap().clone(),
+    }));
+    let space = *random.choice(&["", "", " "]).unwrap();
+    format!(r#"{{"list":[{space}{}],"a":@}}"#, elements.join(&format!("{space},{space}")))
+}
+
+#[test]
+fn an_unnested_event_reads_the_same_whatever_came_before_it() {
+    let streams = [
+        ("list", "int a, int list[].a, text list[].b, text list[].d.a"),
+        ("list", "text list[], int list[].a"),
+        ("list[].b", "int a, int list[].a, int list[].b[].a, text list[].b[].d.a"),
+    ];
+    let mut events = 0;
+    for (seed, (array, paths)) in (0..60).zip(streams.iter().cycle()) {
+        let mut random = Rng::with_seed(seed);
+        let templates = [(); 3].map(|()| template(&mut random, 1));
+        let Declared { probe: mut seasoned, encoding } =
+            Declared::new("json", &format!("unnest = '{array}'"), &fields(paths));
+        for _ in 0..100 {
+            let mut event = event(&with_list(&templates, &mut random), &mut random);
+            if random.u8(..3) == 0 {
+                event = damaged(&event, b"\0 \"\\,:{}[]-0", &mut random);
+            }
+            let rows = seasoned.read(&event);
+            let mut fresh = Probe::of_fields(&encoding, seasoned.fields.clone(), None);
+            assert_eq!(rows, fresh.read(&event), "seed {seed}: {}", event.escape_ascii());
+            events += rows.matches("; ").count();
+        }
+    }
+    assert!(events > 2000, "{events}");
 }
 
 #[test]

@@ -132,7 +132,7 @@ impl Unframer {
 
     /// Only Avro can begin like a prefix without being one, so there the header comes first.
     #[inline(always)]
-    fn confluent<'a>(&self, bytes: &'a [u8], record: &'a impl Record) -> Framed<'a> {
+    pub fn confluent<'a>(&self, bytes: &'a [u8], record: &'a impl Record) -> Framed<'a> {
         let prefixed = SchemaId::split(bytes);
         let header = (prefixed.is_none() || self.format == Format::Avro)
             .then(|| last_header(record, self.headers.confluent_id))

@@ -82,6 +82,7 @@ impl PartReader {
         read
     }
 
+    /// Confluent's frame is taken off in line. Beside the others it would be copied through memory.
     #[inline(always)]
     fn read_binary(
         &mut self,
@@ -89,13 +90,43 @@ impl PartReader {
         record: &impl Record,
         row: &mut Row,
     ) -> Result<(), Undecoded> {
-        let frame = self.unframer.frame(bytes, record)?;
-        let read = match &mut self.reader {
-            Reader::Avro(reader) => reader.read(bytes, frame, &self.wanted, row),
-            Reader::Protobuf(reader) => reader.read(bytes, frame, &self.wanted, row),
-            Reader::Json(_) => unreachable!("JSON is not binary"),
+        let read = match self.unframer.framing {
+            Framing::Confluent => {
+                let frame = self.unframer.confluent(bytes, record)?;
+                self.reader.read_binary(bytes, frame, &self.wanted, row)
+            }
+            _ => self.read_in_any_frame(bytes, record, row)?,
         };
         read.map_err(|refusal| self.unframer.explain(refusal, bytes, record))
+    }
+
+    /// The outer error is the frame's.
+    #[inline(never)]
+    fn read_in_any_frame(
+        &mut self,
+        bytes: &[u8],
+        record: &impl Record,
+        row: &mut Row,
+    ) -> Result<Result<(), Undecoded>, Undecoded> {
+        let frame = self.unframer.frame(bytes, record)?;
+        Ok(self.reader.read_binary(bytes, frame, &self.wanted, row))
+    }
+}
+
+impl Reader {
+    #[inline(always)]
+    fn read_binary(
+        &mut self,
+        bytes: &[u8],
+        frame: Option<Frame<'_>>,
+        wanted: &Wanted,
+        row: &mut Row,
+    ) -> Result<(), Undecoded> {
+        match self {
+            Self::Avro(reader) => reader.read(bytes, frame, wanted, row),
+            Self::Protobuf(reader) => reader.read(bytes, frame, wanted, row),
+            Self::Json(_) => unreachable!("JSON is not binary"),
+        }
     }
 }
 

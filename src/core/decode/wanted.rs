@@ -171,6 +171,12 @@ impl Place {
         !self.children.is_empty() || self.has_items()
     }
 
+    /// The place of the elements, if an array here is no more than the way to them.
+    pub fn only_elements(&self) -> Option<PlaceId> {
+        self.elements
+            .filter(|_| self.here.is_empty() && self.children.is_empty() && self.indexes.is_empty())
+    }
+
     /// Whether an object here is no more than the way to its members.
     #[inline]
     pub fn expects_object(&self) -> bool {

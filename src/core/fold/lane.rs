@@ -226,7 +226,7 @@ impl Lane {
             if event.element == 0 {
                 self.begin_record(id.0, event.elements);
             }
-            if event.begins_object {
+            if self.judge.repeats.is_some() && event.begins_object {
                 self.judge.object_is_repeat = None;
                 self.rejects_before_object = self.accumulator.rejects.len();
             }
@@ -234,6 +234,7 @@ impl Lane {
                 _ if !self.is_in_record => continue,
                 Ruling::Skip => continue,
                 Ruling::Obey(verdict) => Some(verdict),
+                Ruling::Judge(None) => None,
                 Ruling::Judge(is_repeat) => {
                     self.judge.object_is_repeat = self.judge.object_is_repeat.or(is_repeat);
                     None

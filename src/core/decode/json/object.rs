@@ -51,7 +51,7 @@ impl ObjectReader {
         let mut trace = (self.rest == 0).then(Trace::default);
         let is_regular = Walk::new(json, wanted, row, &mut self.tape).event(trace.as_mut())?;
         if let Some(trace) = trace {
-            if is_regular && !self.shapes.learn(json, &trace) {
+            if is_regular && !self.shapes.learn(json, wanted, &trace) {
                 self.rest = MISSES_BEFORE_RELEARNING;
             }
         } else {

@@ -45,6 +45,14 @@ impl<'a> Text<'a> {
         self.block(at)[0]
     }
 
+    #[inline(always)]
+    pub fn past_spaces(self, mut at: usize) -> usize {
+        while matches!(self.byte(at), b' ' | b'\t' | b'\n' | b'\r') {
+            at += 1;
+        }
+        at
+    }
+
     /// Where the text of the string that opens at `at` ends, if it has no escapes.
     #[inline(always)]
     pub fn string(self, at: usize) -> Option<usize> {

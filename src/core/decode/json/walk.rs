@@ -1,6 +1,7 @@
 //! The full parser: checks all of an event and takes the wanted values from it.
 
 use std::mem::take;
+use std::ops::Range;
 
 use jiter::{Jiter, JiterError, Peek};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -21,6 +22,14 @@ pub struct Trace {
     pub spans: Vec<ValueSpan>,
     /// The wanted keys since the last span.
     pub keys: KeySet,
+    /// Those of the objects in its unnested arrays.
+    pub elements: Vec<ElementTrace>,
+}
+
+pub struct ElementTrace {
+    pub place: PlaceId,
+    pub bytes: Range<usize>,
+    pub trace: Trace,
 }
 
 /// A bit for each wanted key. Beyond 128 of them, some share one.
@@ -50,6 +59,11 @@ pub struct Spot {
 impl Spot {
     fn inside(self, object: Option<PlaceId>) -> Self {
         Self { within: object.unwrap_or(self.within), depth: self.depth + 1, ..self }
+    }
+
+    /// Stands for the start of each element that has this place.
+    pub const fn before_element(place: PlaceId) -> Self {
+        Self { within: place, depth: 0, path: 0 }
     }
 
     const fn at_depth(depth: usize) -> Self {
@@ -132,7 +146,7 @@ impl<'a> Walk<'a> {
         match self.parser.peek()? {
             peek if fills_place => self.value(peek, Some(place), 0)?,
             Peek::Object => self.members(place, 1)?,
-            Peek::Array => self.items(place, 1)?,
+            Peek::Array => self.items(place, 1, None)?,
             Peek::String => {
                 let text = self.parser.known_str()?;
                 self.wanted.go_into(place, Raw::Text(text.as_bytes()), self.row);
@@ -182,7 +196,12 @@ impl<'a> Walk<'a> {
                 self.object(child, spot.inside(child), trace.as_deref_mut())?;
             } else {
                 let start = self.parser.current_index();
-                self.value(peek, child, spot.depth)?;
+                match child
+                    .filter(|it| peek == Peek::Array && wanted.place(*it).only_elements().is_some())
+                {
+                    Some(array) => self.items(array, spot.depth + 1, trace.as_deref_mut())?,
+                    None => self.value(peek, child, spot.depth)?,
+                }
                 if let Some(trace) = trace.as_mut().filter(|trace| trace.spans.len() < MAX_SLOTS) {
                     let (end, keys) = (self.parser.current_index(), take(&mut trace.keys));
                     trace.spans.push(ValueSpan { start, end, place: child, spot, keys });
@@ -233,7 +252,7 @@ impl<'a> Walk<'a> {
             (Peek::Object, None) => self.object(None, Spot::at_depth(depth), None)?,
             (Peek::Object, Some(place)) => self.members(place, depth)?,
             (_, None) => self.array(depth, |walk, peek| walk.value(peek, None, depth))?,
-            (_, Some(place)) => self.items(place, depth)?,
+            (_, Some(place)) => self.items(place, depth, None)?,
         }
         if let Some(place) = place.filter(|place| !self.wanted.place(*place).here.is_empty()) {
             let json = &self.json[start..self.parser.current_index()];
@@ -247,13 +266,25 @@ impl<'a> Walk<'a> {
         self.object(Some(place), Spot::at_depth(depth), None)
     }
 
-    fn items(&mut self, place: PlaceId, depth: usize) -> Result<(), Invalid> {
+    fn items(
+        &mut self,
+        place: PlaceId,
+        depth: usize,
+        mut trace: Option<&mut Trace>,
+    ) -> Result<(), Invalid> {
         let (wanted, indexes) = (self.wanted, &self.wanted.place(place).indexes);
         let (elements, mut picker) = (wanted.meet_array(place, self.row), Picker::new(indexes));
         self.array(depth, |walk, peek| {
             picker.note(walk.parser.current_index());
             let element = elements.filter(|each| wanted.enter_element(*each, walk.row));
-            let read = walk.value(peek, element, depth);
+            let traced = trace
+                .as_deref_mut()
+                .filter(|it| peek == Peek::Object && it.elements.len() < MAX_SLOTS);
+            let read = match element.filter(|each| wanted.place(*each).expects_object()).zip(traced)
+            {
+                Some((each, trace)) => walk.traced_element(each, depth + 1, trace),
+                None => walk.value(peek, element, depth),
+            };
             element.inspect(|_| wanted.leave_element(walk.row));
             read
         })?;
@@ -261,6 +292,22 @@ impl<'a> Walk<'a> {
             Walk::new(&self.json[start..], wanted, self.row, self.tape)
                 .one_value(Some(indexes[at].1), depth);
         }
+        Ok(())
+    }
+
+    fn traced_element(
+        &mut self,
+        place: PlaceId,
+        depth: usize,
+        outer: &mut Trace,
+    ) -> Result<(), Invalid> {
+        let (start, mut trace) = (self.parser.current_index(), Trace::default());
+        self.object(Some(place), Spot { depth, ..Spot::before_element(place) }, Some(&mut trace))?;
+        outer.elements.push(ElementTrace {
+            place,
+            bytes: start..self.parser.current_index(),
+            trace,
+        });
         Ok(())
     }
 
