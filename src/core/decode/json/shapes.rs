@@ -107,18 +107,18 @@ impl Shapes {
             }
             let plain = match (text.byte(at), gap.place) {
                 (b'"', None) => text.string(at).map(|quote| quote + 1),
-                (b'"', Some(place)) => text.string(at).map(|quote| {
+                (b'"', Some(place)) if let Some(quote) = text.string(at) => {
                     wanted.put(place, Raw::Text(&json[at + 1..quote]), reading.row);
-                    quote + 1
-                }),
+                    Some(quote + 1)
+                }
                 (first @ (b'0'..=b'9' | b'-'), None) => {
                     text.number(at, first == b'-').map(|(_, end)| end)
                 }
-                (first @ (b'0'..=b'9' | b'-'), Some(place)) => {
-                    text.number(at, first == b'-').map(|(number, end)| {
-                        wanted.put(place, number, reading.row);
-                        end
-                    })
+                (first @ (b'0'..=b'9' | b'-'), Some(place))
+                    if let Some((number, end)) = text.number(at, first == b'-') =>
+                {
+                    wanted.put(place, number, reading.row);
+                    Some(end)
                 }
                 (b'n', _) => text.block(at).starts_with(b"null").then_some(at + 4),
                 (b't', None) => text.block(at).starts_with(b"true").then_some(at + 4),
