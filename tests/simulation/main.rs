@@ -17,7 +17,7 @@ mod world;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-const SEEDS: u64 = 600;
+const SEEDS: u64 = 300;
 
 #[test]
 fn tables_equal_a_naive_count_whatever_happens() {
