@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::core::decode::{Encoding, Framing};
+use crate::core::decode::{Decoder, Encoding, Framing, RegistrySchemas};
 use crate::core::rollup::Rollup;
 use crate::core::value::Field;
 
@@ -44,6 +44,13 @@ pub struct Stream {
     pub encoding: Encoding,
     pub fields: Arc<[Field]>,
     pub rollups: Vec<Arc<Rollup>>,
+}
+
+impl Stream {
+    /// For the records of one of its topics. `schemas` are the registry's for that topic.
+    pub fn decoder(&self, topic: &str, schemas: Option<Arc<RegistrySchemas>>) -> Decoder {
+        Decoder::new(&self.encoding, self.fields.clone(), schemas).of_topic(topic)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -5,7 +5,6 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use tallyfold::config::{self, Needs, Plan};
-use tallyfold::core::decode::Decoder;
 use tallyfold::core::fold::Folder;
 use tallyfold::core::rollup::Shape;
 
@@ -71,8 +70,10 @@ impl Version {
 
     pub fn folders(&self) -> BTreeMap<Arc<str>, Folder> {
         let stream = &self.plan.streams[0];
-        let decoder =
-            |topic| Decoder::new(&stream.encoding, stream.fields.clone(), None).of_topic(topic);
-        stream.topics.iter().map(|topic| (topic.clone(), Folder::new(decoder(topic)))).collect()
+        stream
+            .topics
+            .iter()
+            .map(|topic| (topic.clone(), Folder::new(stream.decoder(topic, None))))
+            .collect()
     }
 }

@@ -44,8 +44,7 @@ pub(super) async fn try_topic(
     fold(&mut trial, &sample.records, registry).await?;
     let mut lens = survey.lens(topic, &stream.encoding, schemas());
     survey.examine(&mut lens, &sample.records);
-    let mut decoder =
-        Decoder::new(&stream.encoding, stream.fields.clone(), schemas()).of_topic(topic);
+    let mut decoder = stream.decoder(topic, schemas());
     let mut findings = Vec::new();
     for outcome in trial.finish() {
         let subject = subject("rollup", outcome.shape.name(), stream, topic);

@@ -10,7 +10,7 @@ use indicatif::ProgressBar;
 
 use super::{Extent, Log, Sink};
 use crate::config::{KafkaSettings, Plan, Stream};
-use crate::core::decode::{Decoder, OwnedRecord, Record};
+use crate::core::decode::{OwnedRecord, Record};
 use crate::core::fold::{Folder, Lane};
 use crate::core::pipeline::{Fetched, ReadFailureKind};
 use crate::core::progress::{Anchor, PartitionId};
@@ -43,9 +43,7 @@ impl KafkaLog {
         let registry = Registry::of(plan)?;
         let topics = stream.topics.iter().map(|topic| {
             let registry = registry.as_ref().map(|it| it.for_topic(topic));
-            let schemas = registry.as_ref().map(Registry::schemas);
-            let decoder =
-                Decoder::new(&stream.encoding, stream.fields.clone(), schemas).of_topic(topic);
+            let decoder = stream.decoder(topic, registry.as_ref().map(Registry::schemas));
             (topic.clone(), TopicFolder { folder: Folder::new(decoder), registry })
         });
         Ok(Self {

@@ -12,7 +12,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::health::{Reporter, Trouble};
 use super::membership::Membership;
 use super::{Mode, Service};
-use crate::core::decode::{Decoder, SchemaId};
+use crate::core::decode::SchemaId;
 use crate::core::fold::Folder;
 use crate::core::pipeline::{
     Fetched, Job, Order, ReadFailureKind, Reply, Schemas, Settings, SlotStatus, Worker,
@@ -107,8 +107,7 @@ impl WorkerThread {
         let streams = service.plan.streams.iter().map(|stream| {
             let folders = stream.topics.iter().map(|topic| {
                 let schemas = service.registry.as_ref().map(|it| it.for_topic(topic).schemas());
-                let decoder = Decoder::new(&stream.encoding, stream.fields.clone(), schemas);
-                (topic.clone(), Folder::new(decoder.of_topic(topic)))
+                (topic.clone(), Folder::new(stream.decoder(topic, schemas)))
             });
             (folders.collect(), shapes.by_ref().take(stream.rollups.len()).collect())
         });
